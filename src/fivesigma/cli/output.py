@@ -1,0 +1,36 @@
+"""The options that say how a result is shown."""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import UntrustedResultError
+from ..report.text import printable
+from ..result import Result
+
+
+@dataclass(frozen=True)
+class Output:
+    """Text or JSON on standard output, and optionally a figure."""
+
+    json: Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")] = False
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the figure: PNG, PDF or SVG.")] = None
+
+    def show(self, result: Result) -> None:
+        """Print the result and draw it; then fail if it cannot be trusted."""
+        if self.json:
+            print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+            for note in result.notes:
+                print(f"note: {printable(note)}", file=sys.stderr)
+        else:
+            print(result)
+        if self.plot:
+            from ..report.plots import save
+
+            save(result, self.plot)
+        if result.untrusted:
+            raise UntrustedResultError(result.untrusted)

@@ -1,0 +1,1 @@
+"""Results as terminal text, notebook HTML, figures and pages."""
