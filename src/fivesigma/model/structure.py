@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..arrays import Floats
+from ..errors import InputError
+from . import settings
 from .effects import Effect, parameters_of
 from .expression import Formula, names_in
 from .parameters import Parameter
@@ -42,7 +44,7 @@ class Model:
     """A binned likelihood with its data.
 
     ``poi`` names the signal strength under test, whose own bounds are not used. ``source`` says where the model came
-    from, for messages.
+    from, for messages, and ``notes`` what its reader noticed.
     """
 
     channels: tuple[Channel, ...] = field(repr=False)
@@ -50,6 +52,24 @@ class Model:
     formulas: tuple[Formula, ...] = field(default=(), repr=False)
     poi: str | None = "mu"
     source: str = "model"
+    notes: tuple[str, ...] = field(default=(), repr=False)
+
+    match = settings.match
+    fix = settings.fix
+    with_poi = settings.with_poi
+    with_observed = settings.with_observed
+
+    @cached_property
+    def parameter(self) -> dict[str, Parameter]:
+        """The parameters by name."""
+        return {parameter.name: parameter for parameter in self.parameters}
+
+    def require_poi(self) -> str:
+        """The name of the signal strength, for calculations that cannot do without one."""
+        if self.poi is None:
+            reasons = "".join(f" ({note})" for note in self.notes if "signal" in note)
+            raise InputError(f"{self.source}: there is no signal to test; add one, or name it with --poi{reasons}")
+        return self.poi
 
     @cached_property
     def signal_names(self) -> frozenset[str]:

@@ -1,0 +1,1 @@
+"""HistFactory JSON, with the meaning that pyhf gives it."""

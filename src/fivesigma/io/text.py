@@ -1,0 +1,53 @@
+"""Files as text and as JSON, gzipped or not."""
+
+import gzip
+import json
+import os
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from ..errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+MAX_BYTES = 512 * 2**20
+"""The largest text that is read, after unpacking: about ten times the largest published patchset."""
+
+
+def read_text(path: PathLike) -> str:
+    """The file's UTF-8 text, without a byte-order mark and with line feeds for line ends."""
+    try:
+        with open(path, "rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            content = bytearray()
+            while chunk := stream.read(2**22):
+                content += chunk
+                if len(content) > MAX_BYTES:
+                    raise InputError(f"{path}: holds more than the limit of {MAX_BYTES >> 20} MiB of text")
+        text = content.decode("utf-8-sig")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the gzip data are damaged: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def parse_json(text: str, source: PathLike, pairs: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Any:
+    """The JSON value in the text. ``pairs`` builds each object from its keys and values."""
+    try:
+        return json.loads(text, object_pairs_hook=pairs)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{source}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{source}: the JSON is nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def read_json(path: PathLike) -> Any:
+    """The JSON value in the file."""
+    return parse_json(read_text(path), path)

@@ -1,0 +1,48 @@
+"""Looking up names and patterns, with a suggestion when nothing matches."""
+
+import difflib
+import fnmatch
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..errors import InputError
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else the first few."""
+    known = list(known)
+    folded = {other.casefold(): other for other in known}
+    if close := difflib.get_close_matches(name.casefold(), folded, n=1):
+        return f"; did you mean '{folded[close[0]]}'?"
+    return f"; there are: {listing(known)}" if known else "; there are none"
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def family(name: str) -> str:
+    """``stat`` for the per-bin parameter ``stat[3]``; any other name itself."""
+    stem, _, index = name.rpartition("[")
+    return stem if stem and index.endswith("]") and index[:-1].isdecimal() else name
+
+
+def select(patterns: str | Iterable[str], labels: Mapping[str, Sequence[str]], kind: str, source: str) -> list[str]:
+    """The keys of ``labels`` that the patterns pick: by exact name, else by one of their labels, else as a glob.
+
+    Square brackets are not special, since they number the bins.
+    """
+    chosen: dict[str, None] = {}
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        found = (
+            [pattern]
+            if pattern in labels
+            else [name for name, own in labels.items() if pattern in own]
+            or [name for name in labels if fnmatch.fnmatchcase(name, pattern.replace("[", "[[]"))]
+        )
+        if not found:
+            known = dict.fromkeys(label for name, own in labels.items() for label in own or (name,))
+            raise InputError(f"{source}: no {kind} is named '{pattern}'{suggestion(pattern, known)}")
+        chosen.update(dict.fromkeys(found))
+    return list(chosen)
