@@ -1,0 +1,106 @@
+"""Batches of fits, each to the nearest minimum and the wells beside it."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from .kernels import solver, tables
+from .kernels.lanes import LANES
+from .likelihood import Bounds, Likelihood
+from .workspace import new_search, new_work, own_hessian_items
+
+LOOSE = 2e-4
+"""The accuracy in deviance that is enough for most toys."""
+TIGHT = 2e-11
+"""The accuracy for observed data, and wherever a tie must be told from a near miss."""
+MOST_WELLS = 12
+OWN_HESSIAN_BYTES = 300e6
+
+
+class Fits(NamedTuple):
+    """The results of a batch, a row for each data set. ``accuracy`` estimates how far the deviance could still fall."""
+
+    points: Floats
+    yields: Floats
+    deviance: Floats
+    accuracy: Floats
+    converged: Bools
+    evaluations: Ints
+
+    def take(self, rows: Ints | Bools | slice) -> "Fits":
+        """Some of the rows."""
+        return Fits._make(array[rows] for array in self)
+
+    def improve(self, rows: Ints, other: "Fits") -> None:
+        """Replace these rows by the fits in ``other`` where those are better. Convergence settles a close call."""
+        margin = 2 * solver.STALLED_ACCURACY * (other.converged.astype(float) - self.converged[rows])
+        better = (other.deviance < self.deviance[rows] + margin) | np.isnan(self.deviance[rows])
+        evaluations = self.evaluations[rows] + other.evaluations
+        for mine, theirs in zip(self, other, strict=True):
+            mine[rows[better]] = theirs[better]
+        self.evaluations[rows] = evaluations
+
+
+class Fitter:
+    """Fits data sets that resemble those expected at ``reference``, by default the nominal point.
+
+    Where it is cheap, each fit is preconditioned by its own Hessian. Otherwise all share the inverse Fisher matrix of
+    the reference, and only the fits that this does not serve (walls, distant minima) go on with their own.
+    """
+
+    def __init__(self, likelihood: Likelihood, reference: Floats | None = None) -> None:
+        self.likelihood = likelihood
+        self.reference = likelihood.nominal if reference is None else reference
+        layout = likelihood.layout
+        fewer, more = sorted((layout.n_global, len(layout.bins)))
+        evaluation = 20 * len(layout.rates) + 5 * len(layout.terms) + 15 * len(layout.rows) + 150 * len(layout.bins)
+        self._prefers_own = fewer * fewer * (more / 2 + fewer / 6) < evaluation + 60 * layout.n_global
+        self._affords_own = sum(own_hessian_items(layout)) * LANES * 8 < OWN_HESSIAN_BYTES
+
+    def fit(self, data: Floats, starts: Floats, bounds: Bounds, accuracy: float = LOOSE, wells: bool = True) -> Fits:
+        """Fit each row of ``data`` from its row of ``starts``, within its row of ``bounds``; one row serves for all.
+
+        With ``wells``, each fit goes on to the other wells of one-sided systematics that could be deeper.
+        """
+        inputs = [np.atleast_2d(array) for array in (data, starts, *bounds)]
+        size = np.broadcast_shapes(*(array.shape[:1] for array in inputs))[0]
+        first = (True, 100) if self._prefers_own and self._affords_own else (False, 50)
+        fits = self._solve(size, inputs, *first, accuracy, wells)
+        for limit in (300, 3000):
+            slow = np.flatnonzero(~fits.converged)
+            if len(slow) == 0:
+                break
+            again = [array[slow] if len(array) > 1 else array for array in inputs]
+            again[1] = np.where(np.isfinite(fits.deviance[slow, None]), fits.points[slow], self.likelihood.nominal)
+            fits.improve(slow, self._solve(len(slow), again, self._affords_own, limit, accuracy, wells))
+        return fits
+
+    def _solve(self, size: int, inputs: list[Floats], own: bool, limit: int, accuracy: float, wells: bool) -> Fits:
+        likelihood = self.likelihood
+        poi = -1 if likelihood.poi is None else likelihood.poi
+        shared = np.zeros((0, 0)) if own else self._inverse_fisher
+        settings = tables.Settings(accuracy / 2, limit, MOST_WELLS if wells else 1, poi, shared, likelihood.nominal)
+        batch, layout = likelihood.new_batch(size, *inputs), likelihood.layout
+        solver.minimise(layout, new_work(layout), new_search(layout, own), settings, batch)
+        found = batch.outcomes
+        return Fits(
+            batch.points,
+            batch.yields,
+            2 * found["objective"],
+            2 * found["accuracy"],
+            found["converged"] > 0,
+            found["evaluations"].astype(int),
+        )
+
+    @cached_property
+    def _inverse_fisher(self) -> Floats:
+        """For the global parameters, with the local ones profiled; padded as the kernel wants it."""
+        likelihood, n = self.likelihood, self.likelihood.n_global
+        slopes, scales = likelihood.slopes(self.reference), likelihood.scales[:n]
+        variance = np.maximum(likelihood.yields(self.reference), 0.3) + likelihood.local_variance(slopes)
+        scaled = slopes.of_globals * scales[:, None] / np.sqrt(variance)
+        fisher = scaled @ scaled.T + np.diag(np.where(likelihood.constraints[:n] == tables.FREE, 1e-3, 1))
+        inverse = np.linalg.inv(fisher) * np.outer(scales, scales)
+        return np.pad(inverse, ((0, 0), (0, -n % 4)))
