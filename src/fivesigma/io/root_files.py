@@ -1,10 +1,10 @@
 """Histograms, from ROOT files and from any library that speaks the UHI protocol."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
+from ..model.names import suggestion
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,17 +53,20 @@ def read_histogram(path: str | os.PathLike[str], name: str) -> Histogram:
     return open_root_file(path).histogram(name)
 
 
-def open_root_file(path: str | os.PathLike[str]) -> "RootFile":
-    """A ROOT file on this machine. Its index is remembered for as long as the file does not change."""
-    if "://" in os.fspath(path):
+def open_root_file(path: str | os.PathLike[str], folders: Sequence[Path] = (Path(),)) -> "RootFile":
+    """A ROOT file in the first of the folders that has it. Its index is remembered until the file changes."""
+    if re.match(r"[A-Za-z]{2,}:/", os.fspath(path)):
         raise InputError(f"{path}: only files on this machine are read; copy it here first")
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot read the ROOT file: {getattr(error, 'strerror', error)}") from error
-    if not os.path.isfile(path):
-        raise InputError(f"{path}: not a ROOT file")
-    return _opened(os.fspath(path), os.path.abspath(path), (status.st_mtime_ns, status.st_size, status.st_ino))
+    location = locate(path, folders)
+    if not os.path.isfile(location):
+        raise InputError(f"{location}: " + ("is not a ROOT file" if os.path.exists(location) else "no such ROOT file"))
+    status = location.stat()
+    return _opened(str(location), os.path.abspath(location), (status.st_mtime_ns, status.st_size, status.st_ino))
+
+
+def locate(path: str | os.PathLike[str], folders: Sequence[Path]) -> Path:
+    """The path from the first folder where it exists, or else from the first folder."""
+    return next((folder / path for folder in folders if os.path.exists(folder / path)), folders[0] / path)
 
 
 @lru_cache(maxsize=32)
@@ -81,26 +85,26 @@ class RootFile:
             self._top = uproot.open(_Unheld(location), object_cache=None, array_cache=None)
 
     @cached_property
-    def names(self) -> list[str]:
-        """The paths of all its objects."""
+    def names(self) -> dict[str, str]:
+        """The paths of all its objects, each with its class."""
         with self._reading("its index"):
-            return list(self._top.keys(recursive=True, cycle=False))
+            return dict(self._top.classnames(recursive=True, cycle=False))
+
+    def __contains__(self, name: str) -> bool:
+        return _tidy(name).partition(";")[0] in self.names
 
     def histogram(self, name: str) -> Histogram:
-        """Reads one histogram."""
-        name = "/".join(part for part in name.split("/") if part)
-        head = name.partition(":")[0]
-        if name.partition(";")[0] not in self.names:
-            if head not in self.names:
-                near = get_close_matches(name, self.names, n=1)
-                raise InputError(f"{self.label}: no histogram {name!r}" + (f"; is it {near[0]!r}?" if near else ""))
-            name = head
+        """Reads one histogram: the last version written, unless the name ends in another, as ``data;1`` does."""
+        name = _tidy(name)
+        kind = self.names.get(name.partition(";")[0])
+        outer = re.split("[:/]", name)[0]
+        if self.names.get(outer) == "RooWorkspace":
+            raise InputError(f"{self.label}: {outer!r} is a RooWorkspace, which only ROOT can read; use histograms")
+        if kind is None:
+            raise InputError(f"{self.label}: no histogram {name!r}{suggestion(name, self.names)}")
+        if not kind.startswith(("TH1", "TH2", "TH3")):
+            raise InputError(f"{self.label}: {name!r} is a {kind}, not a histogram of counts")
         with self._reading(repr(name)):
-            kind = self._top.classname_of(name)
-            if kind == "RooWorkspace":
-                raise InputError(f"{self.label}: {name!r} is a RooWorkspace, which only ROOT can read; use histograms")
-            if not kind.startswith(("TH1", "TH2", "TH3")):
-                raise InputError(f"{self.label}: {name!r} is a {kind}, not a histogram of counts")
             return Histogram.from_uhi(self._top[name])
 
     @contextmanager
@@ -112,6 +116,10 @@ class RootFile:
         except Exception as error:  # A damaged file fails in uproot in many ways.
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
             raise InputError(f"{self.label}: cannot read {what}: {cause}") from error
+
+
+def _tidy(name: str) -> str:
+    return "/".join(part for part in name.split("/") if part not in ("", "."))
 
 
 class _Unheld:
