@@ -1,5 +1,12 @@
 from .errors import InputError as InputError
 from .errors import UntrustedResultError as UntrustedResultError
+from .io import SignalPoints as SignalPoints
 from .io import load as load
+from .io.builder import build as build
+from .io.builder import channel as channel
+from .io.builder import sample as sample
+from .io.inspection import check as check
+from .io.writing import convert as convert
 from .model import Model as Model
+from .model.combination import combine as combine
 from .version import __version__ as __version__

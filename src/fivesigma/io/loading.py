@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..errors import InputError
 from ..model import Model
-from .text import PathLike, parse_json, read_json, read_text
+from .text import PathLike, parse_json, read_json, read_text, suffix_of
 
 if TYPE_CHECKING:
     from .histfactory.patches import NamedPatch
@@ -52,6 +53,15 @@ def load(
     elif point is not None:
         raise InputError(f"{file.source}: --point needs a --patchset to choose from")
     return _adjusted(file.read(chosen, _read_patches(patches), measurement, mass), poi, fix)
+
+
+def load_all(paths: Sequence[Document], mass: float | None = None) -> list[Model]:
+    """Several models of any formats. The mass goes to the datacards among them."""
+    files = [_File.open(path) for path in paths]
+    if not any(file.format == "a datacard" for file in files):
+        for file in files:
+            file.allow(mass=mass)
+    return [file.read(None, [], None, mass) for file in files]
 
 
 @dataclass(frozen=True)
@@ -126,14 +136,16 @@ class _File:
     def open(cls, given: Document) -> "_File":
         if isinstance(given, dict):
             return cls("model", _format_of(given, "model"), given)
+        if not isinstance(given, str | os.PathLike):
+            raise InputError(f"a model is loaded from a path or a dict, not from a {type(given).__name__}")
         source = os.fspath(given)
         path = Path(source)
         if source.lower().startswith("example:"):
             from ..examples import example_path
 
             path = example_path(source.partition(":")[2])
-        text = read_text(path if path != Path(source) else source)
-        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        text = read_text(path)
+        suffix = suffix_of(path)
         start = re.search(r"\S", text)
         if not start:
             raise InputError(f"{source}: the file is empty")
@@ -141,6 +153,8 @@ class _File:
             return cls(source, "HistFactory XML")
         if suffix == ".json" or (re.match(r'\s*(\{\s*["}]|\[\s*[\]{])', text) and suffix not in (".yaml", ".yml")):
             document = parse_json(text, source)
+            if _format_of(document, source) == "a model file":
+                document = parse_json(text, source, _without_repeats)
         elif suffix in (".yaml", ".yml") or re.search(r"^channels *:\s*(#.*)?$|^channels *: *\{", text, re.I | re.M):
             from .model_file.yaml_text import parse_yaml
 
@@ -199,6 +213,14 @@ class _File:
         from .datacard import read_datacard
 
         return read_datacard(Path(source), mass)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Model files name their parts by keys, so a repeated key would lose a part."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"'{key}' appears twice in one object")
+    return dict(pairs)
 
 
 def _format_of(document: Any, source: str) -> str:

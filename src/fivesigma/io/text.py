@@ -15,6 +15,11 @@ MAX_BYTES = 512 * 2**20
 """The largest text that is read, after unpacking: about ten times the largest published patchset."""
 
 
+def suffix_of(path: PathLike) -> str:
+    """The name's ending in lower case, before any ``.gz``."""
+    return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
+
+
 def read_text(path: PathLike) -> str:
     """The file's UTF-8 text, without a byte-order mark and with line feeds for line ends."""
     try:

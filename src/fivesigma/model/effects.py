@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from ..arrays import Floats
+from .frozen import freeze
 
 RateInterpolation: TypeAlias = Literal["exponential", "code1", "lnN", "quadratic", "code0", "code2", "code4p"]
 ShapeInterpolation: TypeAlias = Literal["code4p", "code0", "code2"]
@@ -54,12 +55,18 @@ class Shape:
     down_at: float = -1.0
     smoothing: float | None = None
 
+    def __post_init__(self) -> None:
+        freeze(self, "up", "down")
+
 
 @dataclass(frozen=True, slots=True)
 class BinFactors:
     """Multiplies each bin by its own parameter; ``None`` leaves a bin alone."""
 
     parameters: tuple[str | None, ...]
+
+    def __post_init__(self) -> None:
+        freeze(self, tuples=("parameters",))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,6 +80,12 @@ class BinErrors:
     parameters: tuple[str | None, ...]
     errors: Floats
 
+    def __post_init__(self) -> None:
+        freeze(self, "errors", tuples=("parameters",))
+
+
+EXPONENTIAL_RATES = ("exponential", "code1", "lnN")
+"""The rate interpolations that work on the logarithm of the multiplier."""
 
 Effect: TypeAlias = Scale | Rate | Shape | BinFactors | BinErrors
 

@@ -1,10 +1,14 @@
 """Quantities that are formulas of parameters, held as trees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 Operator: TypeAlias = Literal["+", "-", "*", "/", "pow", "min", "max", "exp", "log", "sqrt", "abs"]
+
+_UFUNCS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "min": "minimum", "max": "maximum"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,3 +38,19 @@ def names_in(expression: Expression) -> Iterator[str]:
     elif isinstance(expression, Operation):
         for operand in expression.operands:
             yield from names_in(operand)
+
+
+def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:
+    """The expression with other expressions in the place of some names."""
+    if isinstance(expression, Operation):
+        return Operation(expression.operator, tuple(substitute(item, replacements) for item in expression.operands))
+    return replacements.get(expression, expression) if isinstance(expression, str) else expression
+
+
+def evaluate(expression: Expression, values: Mapping[str, float]) -> float:
+    """The expression's value: NaN or infinite where it is undefined."""
+    if not isinstance(expression, Operation):
+        return values[expression] if isinstance(expression, str) else float(expression)
+    function = getattr(np, _UFUNCS.get(expression.operator, expression.operator))
+    with np.errstate(all="ignore"):
+        return float(function(*[evaluate(operand, values) for operand in expression.operands]))

@@ -46,3 +46,8 @@ def select(patterns: str | Iterable[str], labels: Mapping[str, Sequence[str]], k
             raise InputError(f"{source}: no {kind} is named '{pattern}'{suggestion(pattern, known)}")
         chosen.update(dict.fromkeys(found))
     return list(chosen)
+
+
+def counted(count: int, noun: str) -> str:
+    """``1 bin`` or ``3 bins``."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

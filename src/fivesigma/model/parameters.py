@@ -8,6 +8,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from .frozen import freeze
+
 Treatment: TypeAlias = Literal["plug-in", "prior", "supremum"]
 
 
@@ -47,6 +49,8 @@ class Uniform:
 
 Constraint: TypeAlias = Gaussian | LogNormal | Poisson | Uniform
 
+PRIOR_NAMES = {Gaussian: "gaussian", LogNormal: "log-normal", Poisson: "gamma", Uniform: "uniform", type(None): "flat"}
+
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
@@ -62,3 +66,23 @@ class Parameter:
     fixed: bool = False
     treatment: Treatment | None = None
     groups: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        freeze(self, tuples=("bounds", "groups"))
+
+
+def describe(parameter: Parameter) -> str:
+    """The parameter's prior and range in a few words."""
+    match parameter.constraint:
+        case Gaussian(centre, sigma, below):
+            prior = f"Gaussian {centre:g} " + (f"+- {sigma:g}" if below is None else f"+{sigma:g} -{below:g}")
+        case LogNormal(median, sigma):
+            prior = f"log-normal of median {median:g} and sigma {sigma:g}"
+        case Poisson(count, scale):
+            prior = f"gamma of count {count:g} and scale {scale:g}"
+        case _:
+            prior = "uniform" if parameter.constraint else "free"
+    if parameter.fixed:
+        return f"fixed at {parameter.value:g}" + (f" ({prior})" if parameter.constraint else "")
+    treatment = f", treated as {parameter.treatment}" if parameter.treatment else ""
+    return f"{prior} within [{parameter.bounds[0]:g}, {parameter.bounds[1]:g}]{treatment}"

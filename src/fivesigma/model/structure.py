@@ -1,14 +1,16 @@
 """Samples, channels and the model. Bins are flat arrays, with the last axis fastest."""
 
+import graphlib
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..arrays import Floats
 from ..errors import InputError
-from . import settings
+from . import frozen, scaling, selection, settings, systematics
 from .effects import Effect, parameters_of
-from .expression import Formula, names_in
+from .expression import Formula, evaluate, names_in
 from .parameters import Parameter
+from .validation import validate
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,6 +27,9 @@ class Sample:
     floor: bool = False
     normalise: bool = False
 
+    def __post_init__(self) -> None:
+        frozen.freeze(self, "yields", tuples=("effects",))
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Channel:
@@ -38,13 +43,23 @@ class Channel:
     samples: tuple[Sample, ...]
     edges: tuple[Floats, ...] = ()
 
+    def __post_init__(self) -> None:
+        frozen.freeze(self, "observed", tuples=("samples",))
+        object.__setattr__(self, "edges", tuple(map(frozen.read_only, self.edges)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of bins along each axis."""
+        return tuple(len(axis) - 1 for axis in self.edges) or (len(self.observed),)
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """A binned likelihood with its data.
 
     ``poi`` names the signal strength under test, whose own bounds are not used. ``source`` says where the model came
-    from, for messages, and ``notes`` what its reader noticed.
+    from, for messages, and ``notes`` what its reader noticed. A model that breaks a rule raises ``InputError``.
+    Its methods return new models.
     """
 
     channels: tuple[Channel, ...] = field(repr=False)
@@ -58,6 +73,42 @@ class Model:
     fix = settings.fix
     with_poi = settings.with_poi
     with_observed = settings.with_observed
+    rename = settings.rename
+    pick_channels = selection.pick_channels
+    drop_channels = selection.drop_channels
+    drop_samples = selection.drop_samples
+    pick_nuisances = selection.pick_nuisances
+    drop_nuisances = selection.drop_nuisances
+    symmetrise = systematics.symmetrise
+    smooth = systematics.smooth
+    prune = systematics.prune
+    scale_signal = scaling.scale_signal
+    scale_luminosity = scaling.scale_luminosity
+    interpolate = scaling.interpolate
+
+    def __post_init__(self) -> None:
+        frozen.freeze(self, tuples=("channels", "parameters", "formulas", "notes"))
+        validate(self)
+
+    @cached_property
+    def digest(self) -> str:
+        """A fingerprint of the content and its order, whatever file it came from."""
+        return frozen.digest((self.channels, self.parameters, self.formulas, self.poi))
+
+    @cached_property
+    def nominal(self) -> dict[str, float]:
+        """The nominal value of every parameter and formula."""
+        return self.evaluate({})
+
+    def evaluate(self, changes: dict[str, float]) -> dict[str, float]:
+        """The value of every parameter and formula, with some parameters away from their nominal values."""
+        values = {parameter.name: float(parameter.value) for parameter in self.parameters} | changes
+        expressions = {formula.name: formula.expression for formula in self.formulas}
+        needs = {name: names_in(expression) for name, expression in expressions.items()}
+        for name in graphlib.TopologicalSorter(needs).static_order():
+            if name in expressions:
+                values[name] = evaluate(expressions[name], values)
+        return values
 
     @cached_property
     def parameter(self) -> dict[str, Parameter]:

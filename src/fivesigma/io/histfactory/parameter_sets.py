@@ -74,6 +74,8 @@ class ParameterSet:
             settings[key] = _setting(key, value, size, f"{place}, {key}")
         if missing := [key for key, value in settings.items() if value is None]:
             raise InputError(f"{place}: the measurement must give the luminosity's {', '.join(missing)}")
+        if self.kind == "lumi" and settings["sigmas"] == [0.0]:  # What XML without a luminosity error converts to.
+            return [Parameter(self.name, settings["inits"][0], settings["bounds"][0], fixed=True)]
         return [
             Parameter(
                 f"{self.name}[{index}]" if self.kind in PER_BIN else self.name,

@@ -18,7 +18,7 @@ from ..json_values import items, record, string
 MAX_COPIED_VALUES = 10**7
 """How much ``copy`` operations may add in all. Without a limit, thirty of them could fill the memory."""
 
-_CAUSES = {
+_CAUSES: dict[type, str] = {
     jsonpatch.JsonPatchTestFailed: "the value there is not the one that it tests for",
     jsonpatch.InvalidJsonPatch: "it is not a valid operation",
 }
