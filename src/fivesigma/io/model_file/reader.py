@@ -22,7 +22,7 @@ _UNDECLARED = NuisanceEntry.model_validate({})
 
 def read_model_file(document: Any, source: str, text: str = "", folder: Path = Path()) -> Model:
     """The model. The document's ``text`` gives lines to messages, and ROOT files are looked for from ``folder``."""
-    with located(source, text):
+    with located(source, text), np.errstate(all="ignore"):  # What overflows is refused as not finite.
         return _Reader(ModelEntry.model_validate(document, context=folder)).model(source)
 
 

@@ -1,6 +1,6 @@
 """The keys of the model file. The published JSON Schema is made from these classes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
@@ -45,8 +45,21 @@ def _one_or_more(kind: Any) -> BeforeValidator:
     )
 
 
-def _short_for(kind: Any, short: Any, expand: Callable[[Any], dict[str, Any]]) -> BeforeValidator:
-    return BeforeValidator(lambda x: x if isinstance(x, Mapping) else expand(x), json_schema_input_type=kind | short)
+def _entries(kind: Any, short: Any, key: str, advice: str) -> BeforeValidator:
+    """One entry, a list of entries, or for short the value of its main key alone."""
+
+    def expand(given: Any) -> Any:
+        if not isinstance(given, list | tuple):
+            return [given if isinstance(given, Mapping) else {key: given}]
+        if not all(isinstance(item, Mapping) for item in given):
+            raise ValueError(f"a list is ambiguous here; write {advice}")
+        return given
+
+    return BeforeValidator(expand, json_schema_input_type=short | kind | list[kind])
+
+
+def _short_for(kind: Any, short: Any, key: str) -> BeforeValidator:
+    return BeforeValidator(lambda x: x if isinstance(x, Mapping) else {key: x}, json_schema_input_type=kind | short)
 
 
 def _contents(given: Any, info: ValidationInfo) -> Contents:
@@ -142,8 +155,8 @@ class BinErrorsEntry(BinFactorsEntry):
     errors: Bins
 
 
-_Rate = Annotated[RateEntry, _short_for(RateEntry, float, lambda size: {"size": size})]
-_BinFactors = Annotated[BinFactorsEntry, _short_for(BinFactorsEntry, str, lambda names: {"parameters": names})]
+_Rates = Annotated[list[RateEntry], _entries(RateEntry, float, "size", "one number, or {up: 0.2, down: -0.1}")]
+_BinFactors = Annotated[list[BinFactorsEntry], _entries(BinFactorsEntry, str, "parameters", "{parameters: [a, b]}")]
 
 
 class SampleEntry(_Entry):
@@ -155,9 +168,9 @@ class SampleEntry(_Entry):
     mc_counts: Bins | None = Field(None, description="Unweighted Monte Carlo events")
     weight: Positive = Field(1.0, description="Multiplies the yields or counts, their errors and their templates")
     scale: Names = Field([], description="Parameters or formulas that multiply it")
-    rate: dict[str, Annotated[list[_Rate], _one_or_more(_Rate)]] = {}
+    rate: dict[str, _Rates] = {}
     shape: dict[str, Annotated[list[ShapeEntry], _one_or_more(ShapeEntry)]] = {}
-    bin_factors: Annotated[list[_BinFactors], _one_or_more(_BinFactors)] = []
+    bin_factors: _BinFactors = []
     bin_errors: Annotated[list[BinErrorsEntry], _one_or_more(BinErrorsEntry)] = []
     floor: bool = Field(False, description="Stop morphed bins at zero")
     normalise: bool = Field(False, description="Scale the morphed template back to the nominal total")
@@ -174,10 +187,10 @@ class ChannelEntry(_Entry):
     mc_statistics: Annotated[_Statistics, _word(_Statistics)] = Field(
         "full", description="One parameter for each sample and bin, or one for each bin"
     )
-    samples: dict[str, Annotated[SampleEntry, _short_for(SampleEntry, _Typed, lambda yields: {"yields": yields})]]
+    samples: dict[str, Annotated[SampleEntry, _short_for(SampleEntry, _Typed, "yields")]]
 
 
-_Nuisance = Annotated[NuisanceEntry, _short_for(NuisanceEntry, Prior, lambda prior: {"prior": prior})]
+_Nuisance = Annotated[NuisanceEntry, _short_for(NuisanceEntry, Prior, "prior")]
 
 
 class ModelEntry(_Entry):

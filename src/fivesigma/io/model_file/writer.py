@@ -109,8 +109,7 @@ def _sample(model: Model, channel: Channel, sample: Sample, implied: set[str]) -
         elif isinstance(effect, Shape):
             shapes.setdefault(effect.parameter, []).append(_shape(effect, sample.yields, channel.shape, weight))
         elif isinstance(effect, BinFactors):
-            names = _bin_parameters(effect)
-            factors.append(names if isinstance(names, str) else {"parameters": names})
+            factors.append({"parameters": _bin_parameters(effect)})
         elif isinstance(effect, BinErrors):
             errors.append(
                 {"parameters": _bin_parameters(effect), "errors": _bins(effect.errors / weight, channel.shape)}
@@ -120,9 +119,9 @@ def _sample(model: Model, channel: Channel, sample: Sample, implied: set[str]) -
         **{key: _bins(values, channel.shape) for key, values in contents.items()},
         weight=weight != 1 and _number(weight),
         scale=_one_or_all([name for name in scales if not (signal and name == model.poi)]),
-        rate={name: _one_or_all(entries) for name, entries in rates.items()},
+        rate={name: _shortest(entries, "size") for name, entries in rates.items()},
         shape={name: _one_or_all(entries) for name, entries in shapes.items()},
-        bin_factors=_one_or_all(factors),
+        bin_factors=_shortest(factors, "parameters"),
         bin_errors=_one_or_all(errors),
         floor=bool(sample.floor),
         normalise=bool(sample.normalise),
@@ -133,13 +132,20 @@ def _one_or_all(entries: list[Any]) -> Any:
     return entries[0] if len(entries) == 1 else entries
 
 
+def _shortest(entries: list[Any], key: str) -> Any:
+    """A lone entry that has only its main key is written as that key's value, unless this is a list."""
+    if len(entries) == 1 and entries[0].keys() == {key} and not isinstance(entries[0][key], list):
+        return entries[0][key]
+    return _one_or_all(entries)
+
+
 def _bin_parameters(effect: BinFactors | BinErrors) -> str | list[str | None]:
     stem = family(effect.parameters[0] or "")
     whole = all(name == f"{stem}[{index}]" for index, name in enumerate(effect.parameters))
     return stem if whole else list(effect.parameters)
 
 
-def _rate(rate: Rate) -> Any:
+def _rate(rate: Rate) -> Inline:
     entry = Inline()
     for side, factor in (("up", rate.up), ("down", rate.down)):
         change = plus(factor, -1)
@@ -148,7 +154,7 @@ def _rate(rate: Rate) -> Any:
         entry = Inline(size=entry["up"])
     if rate.interpolation != "exponential":
         entry["interpolation"] = rate.interpolation
-    return entry["size"] if entry.keys() == {"size"} else entry
+    return entry
 
 
 def _shape(shape: Shape, nominal: Floats, axes: tuple[int, ...], weight: float) -> dict[str, Any]:
