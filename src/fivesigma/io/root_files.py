@@ -14,6 +14,7 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import InputError
 from ..model.names import suggestion
+from .root_records import decode_bins
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,13 +83,13 @@ class RootFile:
 
         self.label = label
         with self._reading("it as a ROOT file"):
-            self._top = uproot.open(_Unheld(location), object_cache=None, array_cache=None)
+            self._folders = {"": uproot.open(_Unheld(location), object_cache=None, array_cache=None)}
 
     @cached_property
     def names(self) -> dict[str, str]:
         """The paths of all its objects, each with its class."""
         with self._reading("its index"):
-            return dict(self._top.classnames(recursive=True, cycle=False))
+            return dict(self._folders[""].classnames(recursive=True, cycle=False))
 
     def __contains__(self, name: str) -> bool:
         return _tidy(name).partition(";")[0] in self.names
@@ -105,7 +106,18 @@ class RootFile:
         if not kind.startswith(("TH1", "TH2", "TH3")):
             raise InputError(f"{self.label}: {name!r} is a {kind}, not a histogram of counts")
         with self._reading(repr(name)):
-            return Histogram.from_uhi(self._top[name])
+            folder, _, leaf = name.rpartition("/")
+            key = self._folder(folder).key(leaf)
+            chunk, _ = key.get_uncompressed_chunk_cursor()
+            bins = decode_bins(chunk.raw_data.tobytes(), key.fClassName)
+            if bins is None:
+                return Histogram.from_uhi(key.get())
+            return Histogram(bins.values, np.abs(bins.values) if bins.variances is None else bins.variances, bins.edges)
+
+    def _folder(self, path: str) -> Any:
+        if path not in self._folders:
+            self._folders[path] = self._folders[""][path]
+        return self._folders[path]
 
     @contextmanager
     def _reading(self, what: str) -> Iterator[None]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Floats
 from ...model import BinErrors, BinFactors, Channel, Gaussian, Parameter, Poisson, Sample, Scale
-from .card import Card
+from .card import Card, Column
 
 _GROUPS = ("autoMCStats",)
 
@@ -22,6 +22,10 @@ def with_bin_errors(
     total, variance = np.zeros(bins), np.zeros(bins)
     with np.errstate(all="ignore"):
         for sample, error in zip(channel.samples, errors, strict=True):
+            if not np.isfinite(error).all():
+                raise rule.line.error(
+                    f"the histogram of {Column(channel.name, sample.name)} has errors that are not finite"
+                )
             if rule.include_signal or sample.name not in card.signals:
                 norm = math.prod(nominal[e.parameter] for e in sample.effects if isinstance(e, Scale))
                 total += norm * sample.yields
