@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from model_helpers import workspace
 
 from fivesigma import InputError, build, channel, convert, load, sample
+from fivesigma.engine import Likelihood
 from fivesigma.model import (
     BinErrors,
     BinFactors,
@@ -129,6 +130,27 @@ def test_a_published_file_comes_back(tmp_path, data):
     model = load(data / "histfactory" / "3L.json")
     convert(model, tmp_path / "m.yaml")
     assert content(load(tmp_path / "m.yaml")) == content(model)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(st.floats(0.1, 30), st.sampled_from(["wh", "two-event-qcd"]))
+def test_the_likelihood_survives_the_short_forms(tmp_path, factor, name):
+    model = load(f"example:{name}").scale_luminosity(factor).symmetrise()
+    convert(model, tmp_path / "m.yaml", force=True)
+    before, after = Likelihood(model), Likelihood(load(tmp_path / "m.yaml"))
+    points = before.nominal + np.random.default_rng(4).uniform(0, 0.5, (3, len(before.names)))
+    order = [before.names.index(name) for name in after.names]
+    assert after.log_density(points[:, order]) == pytest.approx(before.log_density(points), rel=1e-10)
+
+
+def test_a_floor_is_exported_only_if_it_is_out_of_reach(tmp_path):
+    def floored(down):
+        background = sample(10, floor=True, shape={"x": {"up": 11, "down": down}})
+        return build(c=channel(9, b=background), nuisances={"x": {"bounds": [-5, 5]}})
+
+    assert convert(floored(8.5), tmp_path / "a.json").format == "histfactory"
+    with pytest.raises(InputError, match=r"stop at zero \(c/b\)"):
+        convert(floored(7.5), tmp_path / "b.json")
 
 
 def test_no_file_is_lost(tmp_path, run, monkeypatch):

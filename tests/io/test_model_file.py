@@ -125,6 +125,7 @@ def test_names_stay_names(read):
         ("7.5", "-7.5", "line 20: .* shape 'jes', bin 0: -7.5 in up is negative"),
         ("[8, 11", "[8, 1.5", "line 22: .* bin 1: 1.5 is not a count of events"),
         ("scale: qcd_norm", "scale: qcd_nrom", "line 24: .* not declared .* did you mean 'qcd_norm'"),
+        ("scale: qcd_norm", "scale:", "line 24: .* scale: has no value"),
         ("scale: qcd_norm", "scale: 2 * (mu", r"line 24: .* expected '\)'"),
         ("channels:", "formulas: {a: b, b: a + 1}\nchannels:", "line 4: formula '.': it needs itself"),
         ("[31, 48, 22, 6]", "absent.root:data", "line 7: .*absent.root"),

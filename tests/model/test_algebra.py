@@ -172,11 +172,18 @@ def test_combining_correlates_names_and_strengths_but_not_statistics():
     assert any("'r' is now 'mu'" in note for note in both.notes)
 
 
+def test_a_luminosity_factor_correlates_with_a_luminosity_rate():
+    rate, factor = load("example:overlap"), load(workspace())
+    both = combine(rate, factor)
+    assert totals(both, lumi=1) == pytest.approx([*totals(rate, lumi=1), *totals(factor, lumi=1.02 + 0.03)])
+    assert both.parameter["lumi"].constraint == Gaussian()
+
+
 def test_combining_refuses_shared_data_and_clashing_priors(wh):
     with pytest.raises(InputError, match=r"channel 'double_tag' is in both .* used twice"):
         combine(wh, wh.pick_channels("double_tag"))
-    with pytest.raises(InputError, match=r"parameter 'lumi' is Gaussian 0 \+- 1 .* but Gaussian 1.02"):
-        combine(wh.drop_nuisances("jes"), load(workspace()))
+    with pytest.raises(InputError, match=r"parameter 'jes' is Gaussian 0 \+- 1 .* but Gaussian 0.5"):
+        combine(wh, load(workspace()))
     a, b = single([1]), single([2])
     with pytest.raises(InputError, match="label the models"):
         combine([a, b])

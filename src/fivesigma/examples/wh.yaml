@@ -6,7 +6,7 @@ nuisances:
 channels:
   single_tag:
     edges: [40, 60, 80, 100, 120, 140, 160, 200]
-    observed: [79, 83, 82, 85, 57, 29, 32]
+    observed: [75, 86, 79, 84, 54, 33, 30]
     samples:
       WH:
         signal: true
@@ -42,7 +42,7 @@ channels:
         scale: qcd_norm
   double_tag:
     edges: [40, 60, 80, 100, 120, 140, 160, 200]
-    observed: [10, 12, 19, 28, 17, 6, 6]
+    observed: [11, 10, 18, 25, 16, 7, 6]
     samples:
       WH:
         signal: true

@@ -21,7 +21,7 @@ def sample(
 ) -> dict[str, Any]:
     """One process, for ``channel``. ``errors=True`` takes the Monte Carlo errors from the histogram of yields."""
     statistics = {"yields": yields, "errors": errors, "mc_counts": mc_counts, "weight": weight}
-    return {"signal": signal, **statistics, "scale": scale, "rate": rate, "shape": shape, **more}
+    return _given(signal=signal, **statistics, scale=scale, rate=rate, shape=shape, **more)
 
 
 def channel(
@@ -33,7 +33,7 @@ def channel(
     **named: Any,
 ) -> dict[str, Any]:
     """Observed counts and their samples, for ``build``. Bare yields stand for a background without uncertainties."""
-    return {"observed": observed, "edges": edges, "mc_statistics": mc_statistics, "samples": _both(samples, named)}
+    return _given(observed=observed, edges=edges, mc_statistics=mc_statistics, samples=_both(samples, named))
 
 
 def build(
@@ -47,8 +47,12 @@ def build(
     """The model of these channels, given by keyword or as a mapping. The signal strength is ``mu`` or ``poi``."""
     from .model_file.reader import read_model_file
 
-    document = {"nuisances": nuisances, "formulas": formulas, "channels": _both(channels, named)}
-    return read_model_file(document | ({"poi": poi} if poi else {}), "model")
+    document = _given(poi=poi, nuisances=nuisances, formulas=formulas, channels=_both(channels, named))
+    return read_model_file(document, "model")
+
+
+def _given(**entries: Any) -> dict[str, Any]:
+    return {key: value for key, value in entries.items() if value is not None}
 
 
 def _both(mapping: Mapping[str, Any] | None, named: Mapping[str, Any]) -> dict[str, Any]:

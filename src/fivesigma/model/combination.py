@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from ..errors import InputError
-from .effects import BinErrors, BinFactors
-from .expression import Formula
+from .editing import edit_effects, renamed
+from .effects import BinErrors, BinFactors, Scale, parameters_of
+from .expression import Formula, Operation, names_in
 from .merging import merge
 from .names import family, listing
+from .parameters import Gaussian
+from .parser import format_formula
 from .structure import Channel, Model
 
 
@@ -32,7 +36,11 @@ def join(labelled: list[tuple[str, Model]]) -> Model:
     parts: list[Model] = []
     notes: list[str] = []
     taken: set[str] = set()
+    shifts = {p.name for _, model in labelled for p in model.parameters if p.constraint == Gaussian()}
     for number, (label, model) in enumerate(labelled, 1):
+        for name in sorted(shifts & _gaussian_factors(model)):
+            notes.append(f"{model.source}: the factor '{name}' now follows the unit Gaussian of that name")
+            model = _standardised(model, name)
         names = _separate_statistics(model, taken, label or str(number))
         if names:
             notes.append(f"{model.source}: per-bin errors were renamed to stay independent: {listing(names.values())}")
@@ -75,6 +83,31 @@ def _refuse_shared_channels(labelled: list[tuple[str, Model]]) -> None:
 
 def _same_yields(one: Channel, other: Channel) -> bool:
     return np.array_equal([sample.yields for sample in one.samples], [sample.yields for sample in other.samples])
+
+
+def _gaussian_factors(model: Model) -> set[str]:
+    """The parameters like HistFactory's luminosity, which only multiply samples, with a Gaussian around 1 or so."""
+    effects = [effect for channel in model.channels for sample in channel.samples for effect in sample.effects]
+    others = {name for effect in effects if not isinstance(effect, Scale) for name in parameters_of(effect)}
+    others.update(name for formula in model.formulas for name in names_in(formula.expression))
+    priors = {p.name: p.constraint for p in model.parameters if p.name not in others and p.name != model.poi}
+    return {name for name, c in priors.items() if isinstance(c, Gaussian) and c.centre > 0 and c.sigma_below is None}
+
+
+def _standardised(model: Model, name: str) -> Model:
+    """The same likelihood, with a Gaussian factor written as its centre plus its width times a unit Gaussian."""
+    old = model.parameter[name]
+    prior = cast(Gaussian, old.constraint)
+    value, low, high = ((number - prior.centre) / prior.sigma for number in (old.value, *old.bounds))
+    new = replace(old, value=value, bounds=(low, high), constraint=Gaussian())
+    expression = Operation("+", (prior.centre, Operation("*", (prior.sigma, name))))
+    factor = Formula(format_formula(expression), expression)
+    return replace(
+        model,
+        channels=edit_effects(model.channels, lambda effect, *_: renamed(effect, {name: factor.name})),
+        parameters=tuple(new if p is old else p for p in model.parameters),
+        formulas=(*model.formulas, factor),
+    )
 
 
 def _separate_statistics(model: Model, taken: set[str], suffix: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The usual mistakes in a model. None makes it invalid, but each can make an answer wrong."""
 
 import math
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ ADVICE = {
     "same-sign": "Up and down shifts of the same sign, which displace the null (convert --symmetrise mirrors them)",
     "one-sided": "One-sided shifts, which displace the null (convert --symmetrise mirrors them)",
     "unused": "Parameters without any effect",
-    "similar names": "Names that differ only in letter case, and so are not correlated",
+    "similar names": "Names that look alike but differ in case, spaces or encoding, and so are not correlated",
     "fractional count": "Observed counts that are not whole numbers",
 }
 """The kinds of finding, the gravest first."""
@@ -178,7 +179,7 @@ def _parameters(model: Model) -> Iterator[Finding]:
         yield Finding("unconstrained", listing(f"'{name}'" for name in names), cause)
     spellings = defaultdict(list)
     for parameter in model.parameters:
-        spellings[parameter.name.casefold()].append(f"'{parameter.name}'")
+        spellings[unicodedata.normalize("NFKC", parameter.name).strip().casefold()].append(f"'{parameter.name}'")
         if parameter.name not in used and (parameter.constraint or parameter.fixed):
             yield Finding("unused", f"'{parameter.name}'", "it changes no sample")
     for names in spellings.values():

@@ -88,10 +88,12 @@ class _Writer:
 
     def sample(self, channel: Channel, sample: Sample) -> dict[str, Any]:
         place = f"{channel.name}/{sample.name}"
-        if (sample.floor or sample.normalise) and any(isinstance(effect, Shape) for effect in sample.effects):
-            self.refuse("morphed templates that stop at zero or are renormalised", place)
-        elif sample.floor and sample.yields.min() < 0:
-            self.refuse("negative bins that count as zero", place)
+        shapes = [effect for effect in sample.effects if isinstance(effect, Shape)]
+        if sample.floor and not (sample.yields + sum(self.largest_fall(s, sample.yields) for s in shapes) >= 0).all():
+            self.refuse("templates that stop at zero", place)
+        totals = [side.sum() for shape in shapes for side in (shape.up, shape.down)]
+        if sample.normalise and not np.allclose(totals, sample.yields.sum(), rtol=1e-12, atol=0):
+            self.refuse("templates that are renormalised after morphing", place)
         modifiers: dict[tuple[str, str], dict[str, Any]] = {}
         for effect in sample.effects:
             if isinstance(effect, BinErrors):
@@ -104,6 +106,13 @@ class _Writer:
             if modifier and modifiers.setdefault((modifier["name"], modifier["type"]), modifier) is not modifier:
                 self.refuse("one parameter acting twice in one way on a sample", f"{modifier['name']} in {place}")
         return {"name": sample.name, "data": sample.yields.tolist(), "modifiers": list(modifiers.values())}
+
+    def largest_fall(self, shape: Shape, nominal: Floats) -> Floats:
+        """A bound on how far the shape can lower each bin within its parameter's range, which may have no end."""
+        parameter = self.model.parameter.get(shape.parameter)
+        low, high = np.clip(parameter.bounds if parameter else (-math.inf, math.inf), -1e100, 1e100)
+        up, down = (shape.up - nominal) / shape.up_at, (shape.down - nominal) / shape.down_at
+        return np.min([high * up, low * down, -np.abs(up), -np.abs(down)], axis=0)
 
     def claim(self, name: str, kind: str) -> Parameter | None:
         """The parameter, unless it is a formula."""

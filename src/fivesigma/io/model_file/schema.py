@@ -80,7 +80,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class _Entry(BaseModel):
-    """A mapping with known keys, in any letter case. A key without a value is as good as absent."""
+    """A mapping with known keys, in any letter case."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -97,7 +97,11 @@ class _Entry(BaseModel):
                 raise KeyFault(str(typed), f"unknown key{suggestion(key, fields)}")
             if key in known:
                 raise KeyFault(typed, "appears twice")
-            if key in fields and (value is not None or key == "poi"):
+            if value is None and key in ("nuisances", "formulas", "rate", "shape"):
+                continue  # All its entries are commented out.
+            if value is None and key != "poi":
+                raise KeyFault(typed, "has no value")
+            if key in fields:
                 known[key] = value
         return known
 
@@ -198,7 +202,7 @@ class ModelEntry(_Entry):
 
     model_config = ConfigDict(title="fivesigma model file")
 
-    format: Literal[1] = 1
+    format: int = Field(FORMAT, ge=1, le=FORMAT)
     poi: str | None = Field("mu", description="The signal strength under test")
     nuisances: dict[str, _Nuisance] = {}
     formulas: dict[str, str] = {}
@@ -208,5 +212,10 @@ class ModelEntry(_Entry):
 def json_schema() -> dict[str, Any]:
     """The JSON Schema of the model file, in its standard spelling."""
     schema = ModelEntry.model_json_schema()
+    for entry in schema["$defs"].values():
+        for field in entry["properties"].values():
+            if field.get("default", ...) is None:  # An optional key is left out; it cannot be null.
+                del field["default"]
+                field["anyOf"].remove({"type": "null"})
     schema["properties"]["$schema"] = {"type": "string"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

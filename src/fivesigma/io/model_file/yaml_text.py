@@ -32,6 +32,7 @@ def parse_yaml(text: str, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        context += "; the file has no-break spaces, which YAML does not take for spaces" if "\xa0" in text else ""
         raise InputError(f"{source}{line}: not valid YAML: {error.problem}{context}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}") from None
