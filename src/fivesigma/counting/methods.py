@@ -99,7 +99,7 @@ METHODS = {
     "plug-in": Method(lambda data: poisson.log_at_least(data.n, data.fit), "too large: uses the count twice"),
     "conditional-plug-in": Method(
         lambda data: poisson.log_at_least(data.n, data.measurement.estimate(data.aux)),
-        "too small: ignores the uncertainty",
+        "often too small: ignores the uncertainty",
     ),
     "adjusted-plug-in": Method(_adjusted_plug_in, "nearly uniform; can be a little small"),
     "plug-in-lr": Method(_plug_in_ratio, "most nearly uniform; can be a little small", uses_ratio=True),

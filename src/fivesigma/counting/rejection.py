@@ -24,8 +24,9 @@ from .uniformity import DEFAULT_ALPHA, CoverageResult, MethodCoverage
 
 ENSEMBLES = ("frequentist", "prior-predictive")
 
-MOST_LATTICE_EVENTS = 1e4
-"""A sideband's outcomes are visited one by one. This limits the smaller of its two means."""
+MOST_LATTICE_EVENTS = {"confidence-set": 1e3, "adjusted-plug-in": 1e4, "plug-in-lr": 1e4, "others": 1e6}
+"""A sideband's outcomes are visited one by one, and some p values are themselves such sums. These limits on the
+smaller of the two expected counts keep each method within about half a minute."""
 
 FURTHEST = 30.0
 """Outcomes beyond this many standard deviations are left out, so a rate below 1e-190 may come out as 0."""
@@ -73,7 +74,11 @@ def counting_coverage(
     aux = float(round(mean * scale)) if counted else mean
     notes = []
     if counted and ensemble == "frequentist":
-        _refuse_large_lattice(mean + (signal or 0), mean * scale, scale)
+        beyond, reason = _beyond_lattice_limit(names, mean + (signal or 0), mean * scale, scale)
+        if beyond and (methods or beyond == names):
+            raise InputError(reason)
+        names = [name for name in names if name not in beyond]
+        notes += [f"Some methods are left out: {reason}."] if beyond else []
     elif counted and abs(aux - mean * scale) > 1e-9 * aux:
         notes.append(f"The sideband is held at {aux:.0f} events, the whole number nearest to its expectation.")
 
@@ -115,12 +120,15 @@ def _truth(
     return {"background": inputs.single(name, expected) / (scale if name == "sideband" else 1), scale_name: scale}
 
 
-def _refuse_large_lattice(n_mean: float, m_mean: float, tau: float) -> None:
-    if (n_mean if tau >= 1 else m_mean) > MOST_LATTICE_EVENTS:
-        raise InputError(
-            f"exact coverage with a sideband takes up to {MOST_LATTICE_EVENTS:g} events in the smaller region; "
-            f"at these counts the sideband is close to a Gaussian measurement with sigma {np.sqrt(m_mean) / tau:.4g}"
-        )
+def _beyond_lattice_limit(names: list[str], n_mean: float, m_mean: float, tau: float) -> tuple[list[str], str]:
+    """The methods that would take too long, and a sentence that says so."""
+    limits = {name: MOST_LATTICE_EVENTS.get(name, MOST_LATTICE_EVENTS["others"]) for name in names}
+    beyond = [name for name in names if (n_mean if tau >= 1 else m_mean) > limits[name]]
+    listed = ", ".join(f"{name} (over {limits[name]:,.0f})" for name in beyond)
+    return beyond, (
+        f"both regions expect too many events for the exact coverage of {listed}; "
+        f"this sideband is close to a Gaussian measurement with sigma {np.sqrt(m_mean) / tau:.4g}"
+    )
 
 
 def _depth(log_p: Floats, alpha: Floats) -> Floats:
