@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from ...errors import InputError
-from ...model import Formula, Gaussian, Parameter, Poisson
+from ...model import Formula, Gaussian, Parameter, Poisson, Uniform
 from ...model.names import suggestion
 from ...model.parser import parse_formula
 from ..root_gammas import ALPHA_BOUNDS
@@ -49,11 +49,12 @@ class Measurement:
         return parameter.name
 
     def alpha(self, element: Element) -> str:
-        """The Gaussian parameter of a systematic."""
+        """The parameter of a systematic."""
         name = element.string("Name")
         self.systematics.add(name)
-        width = 100.0 if self._term(name) == "Uniform" else 1.0
-        return self.define(Parameter(f"alpha_{name}", 0.0, ALPHA_BOUNDS, Gaussian(0.0, width)), element)
+        # ROOT's "Uniform" is a Gaussian of width 100 normalised within 10 of zero, which is flat to 1e-5.
+        constraint = Uniform() if self._term(name) == "Uniform" else Gaussian()
+        return self.define(Parameter(f"alpha_{name}", 0.0, ALPHA_BOUNDS, constraint), element)
 
     def rate_variable(self, element: Element) -> str | None:
         """What an ``OverallSys`` interpolates in, which its ``ConstraintTerm`` may change or take away."""
@@ -63,7 +64,7 @@ class Measurement:
             return self.alpha(element)
         self.systematics.add(name)
         if kind == "NoConstraint":
-            self.note(self.terms[name], f"the OverallSys '{name}' is left out, as in ROOT")
+            self.note(self.terms[name], f"the OverallSys '{name}' is left out")
             return None
         width = self.terms[name].number("RelativeUncertainty")
         if not 1e-100 < width < 1e100:

@@ -51,26 +51,26 @@ class ChannelReader:
                 f"{self.place}: the type {distribution.get('type')!r} is not supported; histfactory_dist is"
             )
         where = f"{variables.source}: data '{data['name']}'"
-        if data.get("type") != "binned":
-            raise InputError(f"{where}: the type {data.get('type')!r} is not supported; binned is")
-        self.observed = np.array(numbers(data.get("contents"), f"{where}, contents"))
         axes = by_name(distribution.get("axes", data.get("axes", [])), self.place, "axis")
         order = list(by_name(data.get("axes", []), where, "axis"))
         if order != list(axes) and sorted(order) == sorted(axes):
             raise InputError(f"{where}: its axes are in another order than those of '{distribution['name']}'")
         variables.observables.update(axes)
+        self.entries = by_name(distribution.get("samples"), self.place, "sample")
+        first = record(next(iter(self.entries.values()), {}).get("data"), f"{self.place}, first sample", (), None)
+        self.size = len(items(first.get("contents"), f"{self.place}, first sample, contents"))
         self.edges = tuple(self._edges(axis, f"{self.place}, axis '{name}'") for name, axis in axes.items())
-        self.shape = [len(axis) - 1 for axis in self.edges] or [len(self.observed)]
-        if math.prod(self.shape) != len(self.observed):
-            raise InputError(f"{where}: has {len(self.observed)} bins, but the axes make {math.prod(self.shape)}")
+        self.shape = [len(axis) - 1 for axis in self.edges] or [self.size]
+        if math.prod(self.shape) != self.size:
+            raise InputError(f"{self.place}: its axes make {math.prod(self.shape)} bins, but a sample has {self.size}")
+        self.observed = self._observed(data, where)
         self.stat_terms: dict[tuple[str, ...], list[tuple[Floats, Floats]]] = {}
         self.stat_kinds: dict[tuple[str, ...], str] = {}
         self.stat_config = record(distribution.get("staterror", {}), f"{self.place}, staterror", (), None)
 
     def channel(self) -> Channel:
         """The channel. More than two axes are flattened into one."""
-        entries = by_name(self.distribution.get("samples"), self.place, "sample")
-        samples = tuple(self._sample(entry, f"{self.place}, sample '{name}'") for name, entry in entries.items())
+        samples = tuple(self._sample(entry, f"{self.place}, sample '{name}'") for name, entry in self.entries.items())
         threshold = number(self.stat_config.get("relThreshold", 0), f"{self.place}, relThreshold")
         for names, terms in self.stat_terms.items():
             self._gammas(names, relative_errors(*np.sum(terms, axis=0)), self.stat_kinds[names], threshold)
@@ -78,15 +78,34 @@ class ChannelReader:
 
     def _edges(self, axis: dict[str, Any], place: str) -> Floats:
         if "edges" in axis:
-            return np.array(numbers(axis["edges"], f"{place}, edges"))
-        record(axis, place, ("min", "max", "nbins"), None)
+            edges = np.array(numbers(axis["edges"], f"{place}, edges"))
+        else:
+            edges = self._even_edges(record(axis, place, ("min", "max", "nbins"), None), place)
+        if len(edges) < 2 or not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
+            raise InputError(f"{place}: needs two or more finite edges, each above the last")
+        return edges
+
+    def _even_edges(self, axis: dict[str, Any], place: str) -> Floats:
         low, high, bins = numbers([axis["min"], axis["max"], axis["nbins"]], place)
-        if not (1 <= bins <= len(self.observed) and bins.is_integer()):
-            raise InputError(f"{place}: nbins is {bins:g}, but the data have {len(self.observed)} bins")
+        if not (1 <= bins <= self.size and bins.is_integer()):
+            raise InputError(f"{place}: nbins is {bins:g}, but a sample has {self.size} bins")
         return np.linspace(low, high, int(bins) + 1)
 
+    def _observed(self, data: dict[str, Any], place: str) -> Floats:
+        """ROOT writes data of several axes as weighted points."""
+        if data.get("type") == "binned":
+            return self._bins(data, "contents", place)
+        if data.get("type") != "unbinned" or not self.edges:
+            raise InputError(f"{place}: the type {data.get('type')!r} is not supported; binned is")
+        points = [numbers(point, f"{place}, entries", len(self.edges)) for point in items(data.get("entries"), place)]
+        weights = numbers(data.get("weights", [1] * len(points)), f"{place}, weights", len(points))
+        for point in points:
+            if not all(axis[0] <= x <= axis[-1] for x, axis in zip(point, self.edges, strict=True)):
+                raise InputError(f"{place}: the entry {point} is outside the axes of '{self.distribution['name']}'")
+        return np.histogramdd(np.reshape(points, (-1, len(self.edges))), self.edges, weights=weights)[0].ravel()
+
     def _bins(self, holder: Any, key: str, place: str) -> Floats:
-        values = np.array(numbers(record(holder, place, (key,), None)[key], f"{place}, {key}", len(self.observed)))
+        values = np.array(numbers(record(holder, place, (key,), None)[key], f"{place}, {key}", self.size))
         if not np.isfinite(values).all():
             raise wrong(values.tolist(), "finite numbers", f"{place}, {key}")
         return values
@@ -166,16 +185,21 @@ class ChannelReader:
 
     def _names(self, modifier: dict[str, Any], stem: Any, place: str) -> tuple[str, ...]:
         names = names_at(modifier, ("parameters",), place) or gamma_names(string(stem, f"{place}, name"), self.shape)
-        if len(names) != len(self.observed):
-            raise InputError(f"{place}: has {len(names)} parameters for {len(self.observed)} bins")
+        if len(names) != self.size:
+            raise InputError(f"{place}: has {len(names)} parameters for {self.size} bins")
         return tuple(names)
+
+    def _in_bin_order(self, names: tuple[str, ...]) -> BinFactors:
+        """ROOT lists parameters with the first axis fastest, unlike contents. The indices in their names tell."""
+        ordered = gamma_names(names[0].removeprefix("gamma_").rpartition("_bin_")[0], self.shape)
+        return BinFactors(ordered if len(self.shape) > 1 and set(ordered) == set(names) else names)
 
     def _stat_error(self, modifier: dict[str, Any], yields: Floats, errors: Floats, place: str) -> Effect:
         names = self._names(modifier, f"stat_{self.name}", place)
         default = self._constraint_kind(self.stat_config, "poisson", place)
         self.stat_kinds.setdefault(names, self._constraint_kind(modifier, default, place))
         self.stat_terms.setdefault(names, []).append((yields, errors**2))
-        return BinFactors(names)
+        return self._in_bin_order(names)
 
     def _bin_factors(self, modifier: dict[str, Any], yields: Floats, place: str) -> Effect:
         names = self._names(modifier, modifier.get("name"), place)
@@ -185,7 +209,7 @@ class ChannelReader:
             sigmas = self._relative(self._bins(modifier.get("data"), "vals", f"{place}, data"), yields, names, place)
             kind = kind if sigmas.any() else "none"
         self._gammas(names, sigmas, kind)
-        return BinFactors(names)
+        return self._in_bin_order(names)
 
     def _relative(self, values: Floats, yields: Floats, names: tuple[str, ...], place: str) -> Floats:
         """The relative errors. Some writers store other things, which the ranges give away: they end at 1 + 5 sigma."""

@@ -37,15 +37,17 @@ def read_hs3(document: dict[str, Any], source: str, measurement: str | None = No
         channels = tuple(reader.channel() for reader in readers)
     variables.constraints |= dict.fromkeys(names_at(likelihood, ["aux_distributions"], place))
     parameters, notes = variables.finish(), variables.notes
-    poi, *others = names_at(analysis, ("parameters_of_interest", "parameter_of_interest"), source) or [None]
+    poi, *others = names_at(analysis, ("parameters_of_interest", "parameter_of_interest"), source) or [""]
     if others:
         notes.append(f"{source}: '{poi}' is tested, and the other parameters of interest are fitted")
     if poi not in variables.parameters:
         notes.append(
             f"{source}: " + (f"no sample has the signal strength '{poi}'" if poi else "names no signal strength")
         )
-        poi = None
-    return Model(channels, parameters, tuple(variables.formulas.values()), poi, source, tuple(dict.fromkeys(notes)))
+        poi = ""
+    return Model(
+        channels, parameters, tuple(variables.formulas.values()), poi or None, source, tuple(dict.fromkeys(notes))
+    )
 
 
 def _analysis(analyses: dict[str, Any], likelihoods: Collection[str], source: str, name: str | None) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def number(value: Any, place: str) -> float:
 
 def names_at(entry: dict[str, Any], keys: Iterable[str], place: str) -> list[str]:
     """The names under the first of the keys that is there, whether it holds one or a list."""
-    value = next((entry[key] for key in keys if entry.get(key) is not None), [])
+    value: Any = next((entry[key] for key in keys if entry.get(key) is not None), [])
     return [string(name, place) for name in (value if isinstance(value, list) else [value])]
 
 
