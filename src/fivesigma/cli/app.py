@@ -10,7 +10,7 @@ from ..report.text import printable
 from ..version import __version__
 from .groups import flatten
 
-COMMAND_MODULES = ("testing", "counting", "files")
+COMMAND_MODULES = ("testing", "limits", "counting", "bump", "diagnostics", "batch", "files")
 """Each lists its commands in ``COMMANDS``, and imports the library only inside them, which keeps ``--help`` quick."""
 
 

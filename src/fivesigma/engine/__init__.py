@@ -1,5 +1,26 @@
 """From a model to yields, likelihoods and batches of fits. All Numba code is in ``kernels``."""
 
-from .likelihood import Likelihood
+from .covariance import Covariance, covariance
+from .fitting import LOOSE, TIGHT, Fits, Fitter
+from .kernels.tables import FREE, GAUSSIAN, LOG_NORMAL, POISSON
+from .likelihood import Bounds, Likelihood
+from .search import Landscape, Minimum, find_minimum, restart
 
-__all__ = ["Likelihood"]
+__all__ = [
+    "FREE",
+    "GAUSSIAN",
+    "LOG_NORMAL",
+    "LOOSE",
+    "POISSON",
+    "TIGHT",
+    "Bounds",
+    "Covariance",
+    "Fits",
+    "Fitter",
+    "Landscape",
+    "Likelihood",
+    "Minimum",
+    "covariance",
+    "find_minimum",
+    "restart",
+]

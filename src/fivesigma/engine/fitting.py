@@ -73,7 +73,7 @@ class Fitter:
             if len(slow) == 0:
                 break
             again = [array[slow] if len(array) > 1 else array for array in inputs]
-            again[1] = np.where(np.isfinite(fits.deviance[slow, None]), fits.points[slow], self.likelihood.nominal)
+            again[1] = np.where(np.isfinite(fits.deviance[slow, None]), fits.points[slow], self.likelihood.anchor)
             fits.improve(slow, self._solve(len(slow), again, self._affords_own, limit, accuracy, wells))
         return fits
 
@@ -81,7 +81,7 @@ class Fitter:
         likelihood = self.likelihood
         poi = -1 if likelihood.poi is None else likelihood.poi
         shared = np.zeros((0, 0)) if own else self._inverse_fisher
-        settings = tables.Settings(accuracy / 2, limit, MOST_WELLS if wells else 1, poi, shared, likelihood.nominal)
+        settings = tables.Settings(accuracy / 2, limit, MOST_WELLS if wells else 1, poi, shared, likelihood.anchor)
         batch, layout = likelihood.new_batch(size, *inputs), likelihood.layout
         solver.minimise(layout, new_work(layout), new_search(layout, own), settings, batch)
         found = batch.outcomes
@@ -98,9 +98,7 @@ class Fitter:
     def _inverse_fisher(self) -> Floats:
         """For the global parameters, with the local ones profiled; padded as the kernel wants it."""
         likelihood, n = self.likelihood, self.likelihood.n_global
-        slopes, scales = likelihood.slopes(self.reference), likelihood.scales[:n]
-        variance = np.maximum(likelihood.yields(self.reference), 0.3) + likelihood.local_variance(slopes)
-        scaled = slopes.of_globals * scales[:, None] / np.sqrt(variance)
-        fisher = scaled @ scaled.T + np.diag(np.where(likelihood.constraints[:n] == tables.FREE, 1e-3, 1))
-        inverse = np.linalg.inv(fisher) * np.outer(scales, scales)
+        scales = likelihood.scales[:n]
+        loose = np.diag(1e-3 * (likelihood.constraints[:n] == tables.FREE))
+        inverse = np.linalg.inv(likelihood.fisher(self.reference) + loose) * np.outer(scales, scales)
         return np.pad(inverse, ((0, 0), (0, -n % 4)))

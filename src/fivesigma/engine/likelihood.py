@@ -76,10 +76,20 @@ class Likelihood:
         """A typical change of each parameter: its constraint's width, or what the nominal model could resolve."""
         return self.layout.parameters["scale"]
 
+    @property
+    def widths(self) -> tuple[Floats, Floats]:
+        """The width of each Gaussian or log-normal constraint, for a parameter above and below its datum."""
+        return self.layout.parameters["precision"] ** -0.5, self.layout.parameters["precision_below"] ** -0.5
+
     @cached_property
     def local_bins(self) -> Ints:
         """The bin of each local parameter."""
         return np.repeat(np.arange(self.n_bins), self.layout.bins["last"] - self.layout.bins["first"])
+
+    @cached_property
+    def anchor(self) -> Floats:
+        """A point with no negative yield, if the nominal one with or without its signal is such."""
+        return self.nominal if self.yields(self.nominal).min() >= 0 else self.at_strength(self.nominal, 0)
 
     def bin_name(self, b: int) -> str:
         """Names a bin by its channel and its index there."""
@@ -107,10 +117,7 @@ class Likelihood:
 
     def expected_data(self, points: ArrayLike) -> Floats:
         """The Asimov data: counts and auxiliary data at their expectations."""
-        points, kind = np.asarray(points, float), self.constraints
-        auxiliary = np.where(kind == tables.POISSON, points * self.layout.parameters["rate"], points)
-        auxiliary[..., kind == tables.LOG_NORMAL] = np.log(points[..., kind == tables.LOG_NORMAL])
-        auxiliary = np.where(kind == tables.FREE, self.observed[self.n_bins :], auxiliary)
+        auxiliary = self._expected_auxiliary(np.asarray(points, float))
         # A fit on a wall leaves its yield within rounding of zero, on either side.
         return np.concatenate([np.maximum(self.yields(points), 0), auxiliary], axis=-1)
 
@@ -139,7 +146,7 @@ class Likelihood:
         table, auxiliary = self.layout.parameters, data[..., self.n_bins :]
         kind = table["constraint"]
         counts = np.concatenate([data[..., : self.n_bins], auxiliary[..., kind == tables.POISSON]], axis=-1)
-        widths = (table["precision"] ** -0.5 + table["precision_below"] ** -0.5) / 2
+        widths = np.mean(self.widths, axis=0)
         normal = (kind == tables.GAUSSIAN) | (kind == tables.LOG_NORMAL)
         saturated = np.sum(xlogy(counts, counts) - counts - gammaln(counts + 1), axis=-1)
         saturated -= np.log(math.sqrt(2 * math.pi) * widths[normal]).sum()
@@ -162,14 +169,46 @@ class Likelihood:
         yields = self.yields(point + shifts)
         return Slopes(np.nan_to_num(of_globals), (yields[1:] - yields[0])[rank, self.local_bins])
 
+    def pull_back(self, points: Floats, weights: Floats) -> Floats:
+        """The gradient of ``weights @ yields`` at each point.
+
+        The deviance's gradient is linear in the counts, so this is the difference between two made-up data sets.
+        """
+        data, size = self.expected_data(points), 2 * np.abs(weights).max(axis=-1, keepdims=True) + 1e-100
+        shifted = data.copy()
+        shifted[..., : self.n_bins] *= 1 - weights / size
+        return (self.gradient(points, shifted)[1] - self.gradient(points, data)[1]) * size / 2
+
+    def data_gradient(self, points: Floats, yields: Floats) -> Floats:
+        """The derivative of a minimum's deviance with respect to each datum, but for terms of the data alone."""
+        expected = self._expected_auxiliary(points)
+        table = self.layout.parameters
+        logarithm = np.log(np.maximum(np.concatenate([yields, expected], axis=-1), 1e-12))
+        linear = np.where(self.constraints == tables.FREE, 0, expected * table["precision"])
+        auxiliary = np.where(self.constraints == tables.POISSON, logarithm[..., self.n_bins :], linear)
+        return -2 * np.concatenate([logarithm[..., : self.n_bins], auxiliary], axis=-1)
+
     def local_variance(self, slopes: Slopes) -> Floats:
         """The variance that each bin's yield gets from the constraints of its local parameters."""
         spread = (slopes.of_locals * (self.scales * self.floating)[self.layout.first_local :]) ** 2
         return np.bincount(self.local_bins, spread, self.n_bins)
 
+    def fisher(self, point: Floats) -> Floats:
+        """The information on the global parameters, each in units of its scale, with the local ones profiled."""
+        slopes, n = self.slopes(point), self.n_global
+        variance = np.maximum(self.yields(point), 0.3) + self.local_variance(slopes)
+        scaled = slopes.of_globals * self.scales[:n, None] / np.sqrt(variance)
+        return scaled @ scaled.T + np.diag(self.constraints[:n] != tables.FREE)
+
     @cached_property
     def _with_fixed_constraints(self) -> tables.Layout:
         return self.layout._replace(n_global=self.layout.first_local)
+
+    def _expected_auxiliary(self, points: Floats) -> Floats:
+        kind = self.constraints
+        auxiliary = np.where(kind == tables.POISSON, points * self.layout.parameters["rate"], points)
+        auxiliary[..., kind == tables.LOG_NORMAL] = np.log(points[..., kind == tables.LOG_NORMAL])
+        return np.where(kind == tables.FREE, self.observed[self.n_bins :], auxiliary)
 
     def _measure_scales(self) -> None:
         """Make fits indifferent to units: measure the scale of each free parameter, and of each bin's wall."""

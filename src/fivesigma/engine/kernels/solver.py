@@ -99,7 +99,7 @@ def _judge_trials(layout: Layout, work: Work, search: Search, settings: Settings
             signals[MOVED, i] = signals[FORGET, i] = 1
             lane.objective = objective
             continue
-        noise = 1e-13 * (1 + abs(objective)) + 100 * KINK * signals[AT_KINK, i]
+        noise = 1e-13 * (1 + abs(lane.objective)) + 100 * KINK * signals[AT_KINK, i]
         verdict = judge(lane, objective, signals[SLOPE, i], noise)
         if verdict == ACCEPT:
             gain = lane.objective - objective
@@ -187,7 +187,7 @@ def _load(layout: Layout, work: Work, search: Search, batch: Batch, i: int, fit:
             _to_lane(batch.lower, fit, work.lower, i)
             _to_lane(batch.upper, fit, work.upper, i)
         lane.fit, lane.attempts, lane.flip = fit, 0, FLIPS
-    for p in range(layout.n_global):
+    for p in range(layout.first_local):
         x = work.value[p, i]
         if layout.parameters[p].kinked and abs(x) < KINK:
             x = KINK if work.upper[p, i] > 0 else -KINK

@@ -1,0 +1,66 @@
+"""The covariance of the parameters at a minimum, from the curvature of the likelihood."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats
+from .kernels import tables
+from .likelihood import Bounds, Likelihood
+
+
+class Covariance(NamedTuple):
+    """The covariance, as ``factor @ factor.T`` from the global parameters plus what each bin's local ones add.
+
+    Given the global parameters, the local ones of a bin have the covariance ``diag(spread ** 2)`` minus the outer
+    product of their ``shrink``. This form stays small with thousands of bins. ``forced`` says that the Hessian was
+    not positive, and the Fisher information stands in for it.
+    """
+
+    factor: Floats
+    spread: Floats
+    shrink: Floats
+    bins: Floats
+    forced: bool
+
+    @property
+    def errors(self) -> Floats:
+        """The standard deviation of each parameter; zero for one that is held."""
+        return np.sqrt((self.factor**2).sum(axis=1) + np.maximum(self.spread**2 - self.shrink**2, 0))
+
+    def matrix(self) -> Floats:
+        """The whole matrix."""
+        within_bins = np.outer(self.shrink, self.shrink) * (self.bins[:, None] == self.bins)
+        return self.factor @ self.factor.T + np.diag(self.spread**2) - within_bins
+
+
+def covariance(likelihood: Likelihood, point: Floats, data: Floats, bounds: Bounds) -> Covariance:
+    """Differentiate the analytic gradient numerically, with the local parameters profiled."""
+    n, first_local, table = likelihood.n_global, likelihood.layout.first_local, likelihood.layout.parameters
+    moving = np.flatnonzero((bounds.lower < bounds.upper)[:n])
+    # The curvature at a corner means nothing, so there it is averaged over a good part of the parameter's scale.
+    steps = (np.where(table["kinked"], 0.3, 1e-4) * likelihood.scales)[moving]
+    shifts = (np.arange(len(point)) == moving[:, None]) * steps[:, None]
+    sides = np.clip([point + shifts, point - shifts], *bounds).reshape(-1, len(point))
+    slopes, profiled = likelihood.gradient(sides, data, profile=True)[1] / 2, likelihood.profile_locals(sides, data)[1]
+    span = (sides[: len(moving)] - sides[len(moving) :]).sum(axis=1, keepdims=True)
+    hessian, response = ((both[: len(moving)] - both[len(moving) :]) / span for both in (slopes, profiled))
+    scales = likelihood.scales[moving]
+    hessian = (hessian[:, moving] + hessian[:, moving].T) / 2 * np.outer(scales, scales)
+    forced = not (np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian).min(initial=1) > 1e-9)
+    if forced:
+        hessian = likelihood.fisher(point)[np.ix_(moving, moving)]
+    values, vectors = np.linalg.eigh(hessian)
+    factor = np.nan_to_num(response).T @ (scales[:, None] * vectors / np.sqrt(np.maximum(values, 1e-12)))
+
+    local, bins = slice(first_local, None), likelihood.local_bins
+    counted, inside = data[likelihood.n_bins :][local], (point > bounds.lower) & (point < bounds.upper)
+    poisson = (table["constraint"][local] == tables.POISSON) & (counted > 0)
+    spread, shrink = np.zeros((2, len(point)))
+    spread[local] = np.where(poisson, point[local] / np.sqrt(np.where(poisson, counted, 1)), likelihood.scales[local])
+    spread *= likelihood.floating
+    effect = spread[local] * likelihood.slopes(point).of_locals * inside[local]
+    weight = data[: likelihood.n_bins] / np.maximum(likelihood.yields(point), 1e-100) ** 2
+    weight /= 1 + weight * np.bincount(bins, effect**2, likelihood.n_bins)
+    shrink[local] = spread[local] * effect * np.sqrt(weight[bins])
+    return Covariance(factor, spread, shrink, np.concatenate([np.full(first_local, -1.0), bins]), forced)

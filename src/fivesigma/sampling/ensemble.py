@@ -1,0 +1,186 @@
+"""How toys are made: each nuisance is plugged in with its auxiliary datum drawn, or is itself drawn from its prior."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..engine import FREE, Likelihood
+from ..errors import UntrustedResultError
+from ..model import Uniform
+from .sources import Counts, Source, auxiliary_sources, prior_sources
+
+WALL_ROUNDING = 1e-6
+"""A fit on a wall may leave a yield this far below zero."""
+
+
+class Proposal(NamedTuple):
+    """A mixture of tilted ensembles: a row of ``tilts`` for each, with a column for each of a toy's random numbers."""
+
+    tilts: Floats
+    shares: Floats
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.tilts.any()
+
+
+class Toys(NamedTuple):
+    """A batch of toys. ``numbers`` are the counts and then each source's random numbers.
+
+    A weight is the ratio of the two generating densities, which is right for any statistic. Where priors are truncated
+    by drawing again, it still lacks the ratio of the two chances of acceptance: ``draws`` counts the tried and the
+    accepted, under the proposal and then under the ensemble.
+    """
+
+    data: Floats
+    numbers: Floats
+    log_weights: Floats
+    draws: Ints
+
+
+def has_prior(likelihood: Likelihood) -> Bools:
+    """The floating parameters that can be drawn: constrained or uniform ones, other than the signal strength."""
+    uniform = np.array([isinstance(parameter.constraint, Uniform) for parameter in likelihood.parameters], bool)
+    nuisance = np.array([name != likelihood.model.poi for name in likelihood.names], bool)
+    return (uniform | (likelihood.constraints != FREE)) & likelihood.floating & nuisance
+
+
+class Ensemble:
+    """Toys at ``point``, with the ``drawn`` parameters taken from their priors and their data kept as in ``data``."""
+
+    def __init__(self, likelihood: Likelihood, point: Floats, data: Floats, drawn: Bools | None = None) -> None:
+        self.likelihood, self.point, self.data = likelihood, point, data
+        self.drawn = np.zeros(len(point), bool) if drawn is None else drawn
+        sources = auxiliary_sources(likelihood, point, ~self.drawn) + prior_sources(likelihood, data, self.drawn)
+        self.sources = [source for source in sources if len(source.parameters)]
+        self.means = np.maximum(likelihood.yields(point), 0)
+        self.width = likelihood.n_bins + sum(len(source.parameters) for source in self.sources)
+        self.plain = Proposal(np.zeros((1, self.width)), np.ones(1))
+
+    def draw(self, rng: np.random.Generator, size: int, proposal: Proposal | None = None) -> Toys:
+        """``size`` toys from the proposal, or from the ensemble itself."""
+        proposal, n_bins = proposal or self.plain, self.likelihood.n_bins
+        tilts, numbers, means, tried = self._draw_allowed(rng, size, proposal)
+        numbers[:, :n_bins] = self._counts(means).draw(rng, tilts[:, :n_bins], size)
+        data = np.tile(self.data, (size, 1))
+        data[:, :n_bins] = numbers[:, :n_bins]
+        for source, columns in self._columns(drawn=False):
+            data[:, n_bins + source.parameters] = source.value(numbers[:, columns])
+        if proposal.is_plain:
+            return Toys(data, numbers, np.zeros(size), np.zeros(4, int))
+        plain_tried = self._draw_allowed(rng, size, self.plain)[3] if self.drawn.any() else size
+        return Toys(
+            data, numbers, self.log_weights(numbers, means, proposal), np.array([tried, size, plain_tried, size])
+        )
+
+    def log_weights(self, numbers: Floats, means: Floats, proposal: Proposal) -> Floats:
+        """The logarithm of the ensemble's density over the whole mixture's, for toys whose counts had these means."""
+        tilts = proposal.tilts
+        cumulants = sum(source.cumulant(tilts[:, columns]).sum(axis=1) for source, columns in self._columns())
+        ratios = numbers @ tilts.T
+        ratios -= means @ np.expm1(tilts[:, : self.likelihood.n_bins]).T + (cumulants - np.log(proposal.shares))
+        largest = ratios.max(axis=1)
+        ratios -= largest[:, None]
+        return -largest - np.log(np.exp(np.maximum(ratios, -50, out=ratios), out=ratios).sum(axis=1))
+
+    def points(self, numbers: Floats) -> Floats:
+        """The parameters at which each toy's counts were drawn."""
+        points = np.tile(self.point, (len(numbers), 1))
+        for source, columns in self._columns(drawn=True):
+            points[:, source.parameters] = source.value(numbers[:, columns])
+        return points
+
+    def aim(self, numbers: Floats, gradients: Floats, gaps: Floats) -> Floats:
+        """For each toy, the tilt along a statistic's gradient whose mean raises the linearised statistic by its gap."""
+        directions, means = self._directions(numbers, gradients)
+        families = [(self._counts(means), slice(self.likelihood.n_bins)), *self._columns()]
+        goal = gaps + (directions * numbers).sum(axis=1)
+
+        def tilted(strength: Floats) -> Floats:
+            return np.hstack([family.limit(strength[:, None] * directions[:, k]) for family, k in families])
+
+        size = np.abs(directions).max(axis=1)
+        low, high = np.full(len(numbers), -25.0), np.full(len(numbers), 4.0)  # logarithms of the largest tilt
+        for _ in range(16):
+            middle = (low + high) / 2
+            tilts = tilted(np.exp(middle) / np.maximum(size, 1e-100))
+            short = sum((directions[:, k] * family.mean(tilts[:, k])).sum(axis=1) for family, k in families) < goal
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return tilts[(high < 4) & np.isfinite(tilts).all(axis=1)]
+
+    def centre(self) -> Floats:
+        """The mean of the random numbers, as one toy's."""
+        numbers = np.zeros((1, self.width))
+        for source, columns in self._columns():
+            numbers[:, columns] = source.mean(numbers[:, columns])
+        numbers[:, : self.likelihood.n_bins] = np.maximum(self.likelihood.yields(self.points(numbers)), 0)
+        return numbers
+
+    def variance(self, gradient: Floats) -> float:
+        """The variance of a statistic that is linear in the data, with the yields linear in the drawn parameters."""
+        directions, means = self._directions(self.centre(), gradient[None])
+        total = (directions[:, : means.shape[1]] ** 2 * means).sum()
+        for source, columns in self._columns():
+            step = 1e-6 * directions[:, columns]
+            total += (directions[:, columns] * (source.mean(step) - source.mean(-step))).sum() / 2e-6
+        return float(total)
+
+    def _counts(self, means: Floats) -> Counts:
+        return Counts(np.arange(0), means)
+
+    def _columns(self, drawn: bool | None = None) -> Iterator[tuple[Source, slice]]:
+        first = self.likelihood.n_bins
+        for source in self.sources:
+            if drawn in (None, source.drawn):
+                yield source, slice(first, first + len(source.parameters))
+            first += len(source.parameters)
+
+    def _draw_allowed(
+        self, rng: np.random.Generator, size: int, proposal: Proposal
+    ) -> tuple[Floats, Floats, Floats, int]:
+        """Each toy's tilts, sources and yields, and the number of tries that it took to get them all allowed."""
+        likelihood, tried = self.likelihood, size
+        tilts, numbers = self._draw_sources(rng, size, proposal)
+        if not self.drawn.any():
+            return tilts, numbers, self.means, tried
+        means, rows = np.empty((size, likelihood.n_bins)), np.arange(size)
+        while True:
+            points = self.points(numbers[rows])
+            means[rows] = likelihood.yields(points)
+            inside = ((points >= likelihood.lower) & (points <= likelihood.upper))[:, self.drawn].all(axis=1)
+            rows = rows[~(inside & (means[rows] >= -WALL_ROUNDING).all(axis=1))]
+            if len(rows) == 0:
+                return tilts, numbers, np.maximum(means, 0), tried
+            tried += len(rows)
+            if tried > 300 * (size + 10):
+                worst = likelihood.bin_name(int(np.argmin(means[rows[0]])))
+                raise UntrustedResultError(
+                    f"{likelihood.model.source}: nearly every draw from the priors gives a negative yield, as in {worst}"
+                )
+            again, numbers[rows] = self._draw_sources(rng, len(rows), proposal)
+            if len(tilts) > 1 or size == 1:
+                tilts[rows] = again
+
+    def _draw_sources(self, rng: np.random.Generator, size: int, proposal: Proposal) -> tuple[Floats, Floats]:
+        mixed = len(proposal.shares) > 1
+        tilts = proposal.tilts[rng.choice(len(proposal.shares), size, p=proposal.shares) if mixed else [0]]
+        numbers = np.empty((size, self.width))
+        for source, columns in self._columns():
+            numbers[:, columns] = source.draw(rng, tilts[:, columns], size)
+        return tilts, numbers
+
+    def _directions(self, numbers: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+        """Gradients with respect to the data, as gradients with respect to the random numbers; and the toys' yields."""
+        likelihood, n_bins = self.likelihood, self.likelihood.n_bins
+        by_counts, by_parameters, means = gradients[:, :n_bins], gradients[:, n_bins:], self.means[None]
+        if self.drawn.any():
+            points = self.points(numbers)
+            means = np.maximum(likelihood.yields(points), 0)
+            by_parameters = np.where(self.drawn, likelihood.pull_back(points, by_counts), by_parameters)
+        directions = [by_counts]
+        for source, columns in self._columns():
+            slope = (source.value(numbers[:, columns] + 1e-4) - source.value(numbers[:, columns] - 1e-4)) / 2e-4
+            directions.append(by_parameters[:, source.parameters] * slope)
+        return np.hstack(directions), means

@@ -1,0 +1,78 @@
+"""One run of toys, cut into blocks that depend on nothing but the seed and their index."""
+
+import math
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from .distribution import Audit, Distribution, Grid
+from .ensemble import Ensemble, Proposal, Toys
+from .statistic import Scores, Statistic
+from .tally import Tally
+
+NEAR_THRESHOLD = 5e-3
+"""Values this close to the threshold are polished, so that ties are decided at full accuracy."""
+HEAVY = 4.0
+"""A toy gets a further start for each time that its weight holds this many times the whole tail's probability."""
+MOST_STARTS = 64
+
+
+def stream(seed: int, label: str, index: int = 0) -> np.random.Generator:
+    """The random numbers of one block of one named run."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(zlib.crc32(label.encode()), index)))
+
+
+def block_size(ensemble: Ensemble) -> int:
+    """Enough toys to keep the SIMD lanes full, and few enough to keep a block's arrays small."""
+    return int(np.clip(2 ** round(math.log2(400_000 / len(ensemble.data))), 64, 4096))
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Everything that a pilot run fixes. It can be pickled, and any block can be run anywhere.
+
+    Toys with a value from ``window`` upward get the further starts of ``audit``; heavy ones in the tail get more, in
+    proportion to their weight over the pilot's estimate ``log_p``. With ``ties``, all values are polished.
+    """
+
+    label: str
+    seed: int
+    ensemble: Ensemble
+    statistic: Statistic
+    threshold: float
+    proposal: Proposal
+    log_p: float = 0.0
+    window: float = -math.inf
+    audit: Audit = Audit()
+    ties: bool = False
+
+    def sample(self, rng: np.random.Generator, size: int) -> tuple[Toys, Scores]:
+        """Draw toys and score them, with all the care that the job asks for."""
+        toys = self.ensemble.draw(rng, size, self.proposal)
+        scores = self.statistic(toys.data)
+        if self.statistic.fitted:
+            scores.audit(np.flatnonzero(scores.failed), 16, rng)
+            scores.audit(np.flatnonzero(scores.values >= self.window), self.audit.starts, rng)
+            self.audit_heavy(toys, scores, rng)
+            near = np.abs(scores.values - self.threshold) < NEAR_THRESHOLD + scores.errors
+            scores.polish(np.flatnonzero(near | self.ties))
+        return toys, scores
+
+    def audit_heavy(self, toys: Toys, scores: Scores, rng: np.random.Generator) -> None:
+        """Give the tail's toys effort in proportion to what they contribute: on average less than a start a toy."""
+        deserved = np.exp(np.minimum(toys.log_weights - self.log_p, 20)) / HEAVY
+        done, total = self.audit.starts, 1
+        while total <= MOST_STARTS:
+            if total > done:
+                scores.audit(np.flatnonzero((deserved >= total) & (scores.values >= self.threshold)), total - done, rng)
+            done, total = max(done, total), 4 * total
+
+    def block(self, grid: Grid, index: int, size: int) -> Tally:
+        """Run one block."""
+        toys, scores = self.sample(stream(self.seed, self.label, index), size)
+        return Tally.of(grid.edges, scores.values + scores.errors, toys.log_weights, scores.failed, toys.draws)
+
+    def distribution(self, grid: Grid, tally: Tally) -> Distribution:
+        """What the merged blocks say."""
+        return Distribution(grid, tally, weighted=not self.proposal.is_plain, audit=self.audit, window=self.window)

@@ -1,0 +1,44 @@
+"""What the sampler needs from a statistic. Larger values speak against the hypothesis that is tested."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+
+
+class Scores(ABC):
+    """A statistic on a batch of data sets.
+
+    ``errors`` bound how far each value may be off, which decides ties; ``failed`` marks values from fits that did not
+    converge. A statistic that rests on fits can improve all three, in place.
+    """
+
+    values: Floats
+    errors: Floats
+    failed: Bools
+
+    def polish(self, rows: Ints) -> None:  # noqa: B027
+        """Make these values as accurate as they can be."""
+
+    def audit(self, rows: Ints, starts: int, rng: np.random.Generator) -> None:  # noqa: B027
+        """Look for better minima behind these values, from further starts."""
+
+    @abstractmethod
+    def gradient(self, rows: Ints) -> Floats:
+        """The derivative of the straightened statistic with respect to each datum. It only aims proposals."""
+
+
+class Statistic(ABC):
+    """An ordering of outcomes. It must be picklable, to travel to other processes."""
+
+    fitted = False
+    """Whether it rests on fits, which are then audited."""
+
+    @abstractmethod
+    def __call__(self, data: Floats) -> Scores:
+        """Score a batch of data sets."""
+
+    def straighten(self, values: Floats) -> Floats:
+        """A rising function of the statistic that is roughly linear in the data."""
+        return values
