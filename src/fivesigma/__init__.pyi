@@ -1,4 +1,6 @@
 from .counting import count as count
+from .display.export import export as export
+from .display.report import report as report
 from .errors import InputError as InputError
 from .errors import UntrustedResultError as UntrustedResultError
 from .inference.bump import bump as bump
@@ -31,5 +33,4 @@ from .io.inspection import check as check
 from .io.writing import convert as convert
 from .model import Model as Model
 from .model.combination import combine as combine
-from .report.export import export as export
 from .version import __version__ as __version__

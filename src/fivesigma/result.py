@@ -1,4 +1,4 @@
-"""What all results share: provenance, notes, JSON, and a summary that the report package lays out."""
+"""What all results share: provenance, notes, JSON, and a summary that the display package lays out."""
 
 import dataclasses
 import importlib
@@ -68,8 +68,8 @@ class Result:
 
 
 def _renderer(name: str) -> Any:
-    """A module of the report package. This is the one late look upward, so that results can show themselves."""
-    return importlib.import_module(f"{__package__}.report.{name}")
+    """A module of the display package. This is the one late look upward, so that results can show themselves."""
+    return importlib.import_module(f"{__package__}.display.{name}")
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from ..errors import InputError, UntrustedResultError
-from ..report.text import printable
+from ..display.text import printable
 from ..version import __version__
 from .groups import flatten
 

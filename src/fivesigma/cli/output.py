@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..errors import UntrustedResultError
-from ..report.text import printable
+from ..display.text import printable
 from ..result import Result
 
 
@@ -29,7 +29,7 @@ class Output:
         else:
             print(result)
         if self.plot:
-            from ..report.plots import save
+            from ..display.plots import save
 
             save(result, self.plot)
         if result.untrusted:
