@@ -53,6 +53,17 @@ def test_best_fit_and_interval(data, card, mass, combine):
     assert best_fit_and_errors(model, combine[1:]) == pytest.approx(combine, abs=0.01)
 
 
+def test_the_fit_command_gives_combines_interval(data, run):
+    found = run("fit", data / "datacards/ci/template-analysis_shapeInterp.txt", "--mass", 200, "--json").json()
+    assert [found["mu"], *found["mu_interval"]] == pytest.approx([0.619, 0.619 - 0.601, 0.619 + 0.608], abs=0.01)
+
+
+def test_cls_crosses_five_percent_at_combines_asymptotic_limit(data):
+    model = fivesigma.load(data / "datacards/tutorials/counting/realistic-counting-experiment.txt")
+    below, above = (fivesigma.cls(model, mu=1.628 + step, method="asymptotic").cls for step in (-0.01, 0.01))
+    assert below > 0.05 > above
+
+
 @pytest.mark.parametrize(("poi", "combine"), [("r_ggH", (0.882, -0.749, 0.795)), ("r_qqH", (4.683, -2.746, 3.464))])
 def test_two_signal_strengths(data, poi, combine):
     model = read_datacard(data / "datacards" / MULTI_SIGNAL, strengths={"r_ggH": "ggH*", "r_qqH": "qqH_hgg"})

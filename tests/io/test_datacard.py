@@ -157,7 +157,9 @@ def test_an_old_card(read):
         lambda text: re.sub(" +", "\t", text),
         lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
         lambda text: re.sub("imax|bin|observation|process|rate|lnN|Param", lambda word: word[0].upper(), text),
-        lambda text: "Shapes of things\nObservation of nothing\n\n" + text.replace("\n", "  # why\n\n------\n"),
+        lambda text: (
+            "Shapes of things\nProcess notes\nObservation of nothing\n\n" + text.replace("\n", "  # why\n\n------\n")
+        ),
         lambda text: text.replace(" 40", " 4e1").replace("1.3", "+13E-1").replace(" - ", " --- "),
         lambda text: re.sub("(process.*\n)(process.*\n)", r"\2\1", text),
     ],
@@ -179,6 +181,7 @@ def test_a_card_as_people_save_it(read, saved):
         ("a gmN 4 - 0.5 -", "is 2, but its rate is 8"),
         ("a gmM 0.1 0.2 -", "one relative uncertainty"),
         ("a shape 1 - -", "needs a 'shapes' line"),
+        ("a\0 lnN 1.1 - -", "control character"),
         ("a discrete", "RooWorkspace"),
         ("a rateParam * sig xs.root:w", "RooWorkspace"),
         ("a extArg xs.root:w", "RooWorkspace"),

@@ -12,6 +12,8 @@ from ...model import Formula, Parameter
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
 
 def is_number(word: str) -> bool:
     """Whether the word is a decimal number."""
@@ -51,6 +53,8 @@ def lines_of(text: str, source: str) -> Iterator[Line]:
     """The lines that say something: no comments, rules or blank lines."""
     for number, line in enumerate(text.split("\n"), 1):
         words = line.partition("#")[0].split()
+        if control := _CONTROL.search("".join(words)):
+            raise InputError(f"{source}, line {number}: holds the control character {control[0]!r}; remove it")
         if words and not words[0].startswith("--") and words != ["-"]:
             yield Line(f"{source}, line {number}", tuple(words))
 

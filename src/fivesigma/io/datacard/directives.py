@@ -100,7 +100,9 @@ def _read_rate_parameter(line: Line, card: Card) -> None:
     _declare(line, line.words[4:], "NAME rateParam CHANNEL PROCESS VALUE [LOW,HIGH]' or '... FORMULA A,B", card)
     name, _, channel, process = line.words[:4]
     channels = set(_channels(line, channel, card))
-    columns = [column for column in card.rates if column.channel in channels and _is_like(column.process, process)]
+    columns = [Column(channel, process)]
+    if columns[0] not in card.rates:
+        columns = [column for column in card.rates if column.channel in channels and _is_like(column.process, process)]
     if not columns:
         known = dict.fromkeys(column.process for column in card.rates if column.channel in channels)
         raise line.error(f"there is no {Column(channel, process)}{suggestion(process, known)}")

@@ -21,7 +21,7 @@ def read_header(lines: Iterator[Line], card: Card) -> None:
     processes: list[Line] = []
     for line in lines:
         keyword = _keyword(line)
-        if keyword is None:
+        if keyword is None or (keyword == "process" and line.words[0] != keyword and bins is None):
             _check_title(line, card)
         elif keyword == "shapes":
             _read_shapes(line, card)
