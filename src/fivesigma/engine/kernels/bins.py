@@ -66,13 +66,13 @@ def _absorb(layout: Layout, work: Work, b: int, pull: Lanes, deficit: Lanes) -> 
 
 
 @kernel
-def _solve_bin(layout: Layout, work: Work, b: int, stiffness: Lanes) -> tuple[Lanes, Lanes]:
-    """Set a bin's local parameters to their optimum. Returns the pull, and the variance that they give the yield."""
+def _solve_bin(layout: Layout, work: Work, b: int, stiffness: Lanes) -> Lanes:
+    """Set a bin's local parameters to their optimum, and return its pull."""
     value, load = rows(work.value), after(rows(work.load), len(layout.bins) - layout.first_local)
     datum, lower, upper = after(rows(work.data), len(layout.bins)), rows(work.lower), rows(work.upper)
     count, multiplier, rigid = rows(work.data)[b], rows(work.multiplier)[b], rows(work.load)[b]
     pull, low, high = lanes(0), lanes(-math.inf), lanes(math.inf)
-    proposal, variance = pull, pull
+    proposal = pull
     for attempt in range(80):
         mean, variance, floor, fewest = rigid, lanes(0), lanes(-math.inf), lanes(1)
         for p in range(layout.bins[b].first, layout.bins[b].last):
@@ -88,7 +88,7 @@ def _solve_bin(layout: Layout, work: Work, b: int, stiffness: Lanes) -> tuple[La
                 response, fewest = best * y * inverse, minimum(fewest, datum[p])
                 if attempt == 0:  # the pull at which this parameter alone would explain the count
                     alone = (datum[p] * y - count * parameter.rate) / ((count + datum[p]) * y)
-                    floor = where((y > 0) & (datum[p] > 0), maximum(floor, minimum(alone, 0)), floor)
+                    floor = where((y > 0) & (datum[p] > 0) & (alone < 0), maximum(floor, alone), floor)
             value[p] = clip(best, lower[p], upper[p])
             mean += value[p] * y
             variance += where((value[p] == best) & (best < UNBOUNDED) & (response * y > 0), response * y, 0)
@@ -103,7 +103,6 @@ def _solve_bin(layout: Layout, work: Work, b: int, stiffness: Lanes) -> tuple[La
         above = where(count > 0, 2 * (rest - count), stiffness * rest - multiplier + 1)
         proposal = above / where(count > 0, maximum(rest + variance + root, 1e-100), stiffness * variance + 1)
         proposal = where(settled, pull, clip(proposal, -STRONGEST_PULL, 1))
-        variance = where(settled, UNBOUNDED, variance)
         size = abs(mean) + 1
         error = (proposal - pull) * (variance + size)
         done = ~(error * error > 1e-14 * size * (1 + pull * pull)) | (high - low < 1e-15 * abs(pull))
@@ -112,7 +111,7 @@ def _solve_bin(layout: Layout, work: Work, b: int, stiffness: Lanes) -> tuple[La
         low, high = where(proposal > pull, pull, low), where(proposal < pull, pull, high)
         step = clip(proposal, maximum(floor, 30 * minimum(pull, 0) - 30), ceiling)
         pull = where(done, pull, where((step > low) & (step < high), step, 0.5 * (low + high)))
-    return proposal, variance
+    return proposal
 
 
 @kernel
@@ -133,10 +132,13 @@ def score(layout: Layout, work: Work, profile: bool) -> None:
         count, stiffness = data[b], layout.bins[b].stiffness * scalars[STIFFENING]
         mean, pull, variance, solved = rows(work.load)[b], lanes(0), lanes(0), profile and len(members) > 0
         if solved:
-            pull, variance = _solve_bin(layout, work, b, stiffness)
+            pull = _solve_bin(layout, work, b, stiffness)
         for p in members:
-            term, slope, _ = _constraint(layout.parameters[p], datum[p], value[p])
-            if not profile:
+            term, slope, curve = _constraint(layout.parameters[p], datum[p], value[p])
+            if profile:  # a parameter softens the bin, but only as far as its bounds let it move
+                room = minimum(value[p] - rows(work.lower)[p], rows(work.upper)[p] - value[p])
+                variance += load[p] * load[p] * minimum(1 / curve, room * room)
+            else:
                 gradient[p] = slope
             objective += term
             mean += value[p] * load[p]
@@ -157,5 +159,5 @@ def score(layout: Layout, work: Work, profile: bool) -> None:
             for p in members:
                 gradient[p] += pull * load[p]
         rows(work.yields)[b], rows(work.pull)[b] = mean, pull
-        rows(work.weight)[b] = weight / (1 + weight * variance) if solved else weight
+        rows(work.weight)[b] = weight / (1 + weight * variance)
     scalars[OBJECTIVE], scalars[VIOLATION] = objective, violation

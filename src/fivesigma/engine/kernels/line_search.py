@@ -22,7 +22,8 @@ def _next_step(lane: Table) -> float:
         fraction = 1 - 2 * excess * lane.high_slope / (turn * turn * width)
     else:
         fraction = -0.5 * lane.low_slope * width / excess
-    return lane.low + width * min(max(fraction, 0.02), 0.98 if lane.tries % 3 else 0.5)
+    margin = 0.02 if lane.tries < 3 else 0.25  # a model that keeps missing gives way to bisection
+    return lane.low + width * min(max(fraction, margin), 1 - margin)
 
 
 @kernel
