@@ -1,0 +1,6 @@
+"""Draws from the posterior by Hamiltonian Monte Carlo, with hundreds of chains in each batch of the engine."""
+
+from .density import Density, StrengthPrior
+from .run import CONVERGED, Posterior, PosteriorSample, sample_posterior, split_r_hat
+
+__all__ = ["CONVERGED", "Density", "Posterior", "PosteriorSample", "StrengthPrior", "sample_posterior", "split_r_hat"]
