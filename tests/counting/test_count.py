@@ -1,3 +1,4 @@
+import bisect
 import subprocess
 import sys
 
@@ -225,6 +226,20 @@ def test_sideband_supremum_and_confidence_set_against_a_dense_scan(n, m, tau):
     )
 
 
+def test_confidence_set_resolves_the_ripples_of_a_small_sideband():
+    n, m, tau = 20200, 2000, 0.1037
+    ns, ms = np.arange(14000, 26000), np.arange(1400, 2700)
+    q = direct.sideband_q(n, m, tau) * (1 - 1e-12)
+    first_inside = [bisect.bisect(ns, False, key=lambda k, at=at: direct.sideband_q(k, at, tau) >= q) for at in ms]
+
+    def tail(background):
+        return stats.poisson.pmf(ms, tau * background) @ special.pdtrc(ns[0] + np.array(first_inside) - 1, background)
+
+    garwood = stats.gamma.ppf(5e-4, m) / tau, stats.gamma.isf(5e-4, m + 1) / tau
+    scanned = highest(tail, np.linspace(*garwood, 200))
+    assert log_p("confidence-set", n, sideband=m, tau=tau, beta=1e-3) == close(np.logaddexp(scanned, np.log(1e-3)))
+
+
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     n=st.integers(0, 30) | st.integers(0, 10**9),
@@ -323,7 +338,8 @@ def test_errors_name_the_place_in_an_array():
 def test_the_command_leaves_heavy_libraries_alone():
     script = """
 import atexit, sys
-atexit.register(lambda: print([m for m in ("numba", "matplotlib", "scipy.stats", "scipy.optimize") if m in sys.modules]))
+heavy = "numba", "matplotlib", "scipy.stats", "scipy.optimize"
+atexit.register(lambda: print([name for name in heavy if name in sys.modules]))
 from fivesigma.cli import main
 main("count --observed 12 --background 5.7 --sigma 0.1".split())
 """

@@ -18,6 +18,9 @@ STEPS_PER_ROOT = 4
 TEETH_AT_EACH_END = 30
 FAINTEST_RESONANCE = 1e-5
 
+UNDERFLOW_SIGMAS = 40
+"""Beyond this p underflows, and a coarse search gives its logarithm well enough."""
+
 
 class Sideband(Measurement):
     """``scale`` is tau. Sums run over the *coarse* count, which has the smaller mean; the other is *fine*."""
@@ -101,11 +104,12 @@ class Sideband(Measurement):
         tau = self.scale[row]
         coarse, fine = min(tau, 1), max(tau, 1)
         start, stop = STEPS_PER_ROOT * np.sqrt(fine * np.array([low, high]))
-        teeth_are_washed_out = coarse * low > 4 * fine / coarse
         steps = np.linspace(start, stop, 25)
-        if stop - start < 400 and not (teeth_are_washed_out and coarse * low > 1e3):
+        teeth_run_together = coarse * low > 4 * fine / coarse
+        representable = region.z[row] < UNDERFLOW_SIGMAS
+        if representable and (stop - start < 400 or teeth_run_together):
             steps = np.linspace(start, stop, max(int(stop - start) + 2, 25))
-        elif not teeth_are_washed_out:
+        elif representable:
             first, last = poisson.likely_counts(coarse * np.array([low, high]), region.z[row] + 1)
             counts = np.arange(first[0], min(last[1], first[0] + 1e5) + 1)
             fine_counts = _Staircase(self, region)(np.full(counts.size, row), counts)
