@@ -15,8 +15,8 @@ class ProgressBar:
         self._display: Any = None
         self._activity = ""
 
-    def update(self, activity: str, done: int = 0, total: float | None = None) -> None:
-        """Show that ``done`` toys of about ``total`` have been run."""
+    def update(self, activity: str, done: int = 0, total: float | None = None, unit: str = "toys") -> None:
+        """Show that ``done`` units of about ``total`` have been run."""
         if time.monotonic() < self._due:
             return
         if self._display is None:
@@ -26,7 +26,7 @@ class ProgressBar:
                 self._display.remove_task(task)
             self._display.add_task(activity, total=total, completed=done, toys="")
             self._activity = activity
-        toys = f"{done:,} toys" if done else ""
+        toys = f"{done:,} {unit}" if done else ""
         self._display.update(self._display.task_ids[0], completed=done, total=total, toys=toys)
 
     def close(self) -> None:

@@ -1,26 +1,27 @@
-"""Runs blocks of toys on threads, and merges their tallies in order."""
+"""Runs the blocks of toys that a batch still lacks, on threads or on its cluster."""
 
-import itertools
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+import functools
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from ..errors import InputError
+from .batch import CURRENT, Batch
+from .blocks import Blocks, Span, run_blocks
 from .distribution import Grid
-from .job import Job, block_size
+from .encoding import encode
+from .job import Job
 from .progress import ProgressBar
 from .tally import Tally
+from .workers import Threads, Workers, usable_cores
 
 T = TypeVar("T")
 
-
-def usable_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREAD_TASK_SECONDS = 0.03
+"""Where the number of toys is fixed, quick blocks are grouped on threads too."""
 
 
 class Runner:
@@ -32,10 +33,12 @@ class Runner:
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
+        self.batch = CURRENT.get() or Batch()
         self._stack.enter_context(threadpool_limits(1, user_api="blas"))
         self._stack.callback(self._bar.close)
-        self._pool = ThreadPoolExecutor(self.threads)
-        self._stack.callback(self._pool.shutdown, cancel_futures=True)
+        self._local = Threads(self.threads, lambda: CURRENT.set(self.batch.for_task()))
+        self._stack.callback(self._local.pool.shutdown, cancel_futures=True)
+        self._workers: Workers = self.batch.workers or self._local
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -46,32 +49,116 @@ class Runner:
         self._bar.update(activity)
 
     def map(self, function: Callable[..., T], items: Iterable[Any]) -> list[T]:
-        """The function of each item, in order."""
-        return list(self._pool.map(function, items))
+        """The function of each item, in order, on this process's threads."""
+        return list(self._local.pool.map(function, items))
 
-    def tally(self, job: Job, grid: Grid, most: int, needed: Callable[[Tally], float]) -> Tally:
-        """Run blocks until there are ``most`` toys, or as many as ``needed`` asks for in view of the tally so far."""
-        size, total = block_size(job.ensemble), None
-        blocks = ((index, min(size, most - first)) for index, first in enumerate(range(0, most, size)))
-        for block in self._in_order(lambda block: job.block(grid, *block), blocks):
-            total = block if total is None else total.merge(block)
-            goal = min(needed(total), most)
-            self._bar.update(job.label, total.toys, goal)
-            if total.toys >= goal:
-                break
-        assert total is not None
-        return total
+    def tally(
+        self, job: Job, grid: Grid, most: int, needed: Callable[[Tally], float] | None = None, coarse: bool = False
+    ) -> Tally:
+        """Run blocks until there are ``most`` toys, or as many as ``needed`` asks for in view of the tally so far.
 
-    def _in_order(self, function: Callable[..., T], items: Iterator[Any]) -> Iterator[T]:
-        """Like ``map``, but only a few items ahead of the consumer, which may stop at any time."""
-        pending: deque[Future[T]] = deque()
-        try:
-            while True:
-                ahead = 2 * self.threads - 1 - len(pending)
-                pending.extend(self._pool.submit(function, item) for item in itertools.islice(items, ahead))
-                if not pending:
-                    return
-                yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        Only a run without ``needed`` is split among shards.
+        """
+        run = Blocks.of(job, grid, coarse)
+        self.batch.restore(run, job.ensemble.likelihood.scales, split=needed is None)
+        if needed is None and run.toys > most:
+            raise InputError(f"save: the file holds {run.toys:,} {job.label}; ask for as many or more")
+        if max((first * run.size + tally.toys for (first, _), tally in run.spans.items()), default=0) < most:
+            run.drop_short_block()
+        count = -(-most // run.size)
+        work = functools.partial(run_blocks, job, grid, most, needed is None)
+        if needed is None:
+            self._fixed(run, work, run.lacking(self.batch.wanted(count)))
+        else:
+            self._until(run, work, count, lambda tally: min(needed(tally), most))
+        # A shard with no share of this run, or one that was stopped, still needs something to go on with.
+        return run.total() if run.spans else job.block(grid, 0, min(run.size, most))
+
+    def results(
+        self,
+        label: str,
+        function: Callable[[Any], T],
+        items: Sequence[Any],
+        *,
+        load: Callable[[Any], Any] = lambda item: item,
+        keep: Callable[[T], bool] = lambda _: True,
+        split: bool = True,
+        unit: str = "parts",
+    ) -> dict[int, T]:
+        """The function of each item, by its index: saved, ``split`` among shards and sent to the cluster.
+
+        ``load`` turns an item into the function's argument. A saved result is made again unless ``keep`` accepts it.
+        """
+        saved, names = self.batch.results(label), [json.dumps(encode(item)) for item in items]
+        done = {k: saved[name] for k, name in enumerate(names) if name in saved}
+        done = {k: result for k, result in done.items() if self.batch.inputs or keep(result)}
+        wanted = self.batch.wanted(len(items)) if split else [range(len(items))]
+        lacking = [k for stretch in wanted for k in stretch if k not in done]
+        total = len(done) + len(lacking)
+        for k, result in self._each(function, ((k, load(items[k])) for k in lacking)) if lacking else ():
+            saved[names[k]] = done[k] = result
+            self._advance(label, len(done), total, unit=unit)
+        self.batch.cut_short |= len(done) < total
+        return dict(sorted(done.items()))
+
+    def _fixed(self, run: Blocks, work: Callable[[range], Any], lacking: list[range]) -> None:
+        left, seconds = sum(map(len, lacking)), 0.0
+        goal, task_seconds = run.toys + left * run.size, max(self._workers.task_seconds, THREAD_TASK_SECONDS)
+
+        def tasks() -> Iterator[tuple[range, range]]:
+            for stretch in lacking:
+                while stretch:
+                    count = self._task_size(task_seconds, seconds, left)
+                    yield stretch[:count], stretch[:count]
+                    stretch = stretch[count:]
+
+        for indices, (spans, seconds) in self._each(work, tasks()) if left else ():  # noqa: B007
+            for span, tally in spans.items():
+                run.add(span, tally)
+            left -= len(indices)
+            self._advance(run.name[0], run.toys, goal, sum(tally.toys for tally in spans.values()))
+        self.batch.cut_short |= left > 0
+
+    def _until(self, run: Blocks, work: Callable[[range], Any], count: int, goal_of: Callable[[Tally], float]) -> None:
+        """Add blocks strictly in order, so that the run ends at the same one wherever they were made."""
+        goal, seconds = goal_of(run.total()) if run.spans else 1.0, 0.0
+        if run.toys >= goal:
+            return
+        early: dict[Span, Tally] = {}
+        following = next(iter(run.lacking([range(count)])), range(count, count)).start
+
+        def tasks(first: int) -> Iterator[tuple[None, range]]:
+            while first < count:
+                size = self._task_size(self._workers.task_seconds, seconds, goal / run.size - following)
+                yield None, range(first, min(first + size, count))
+                first += size
+
+        with closing(self._each(work, tasks(following))) as finished:
+            for _, (spans, seconds) in finished:  # noqa: B007
+                early |= spans
+                while tally := early.pop((following, 1), None):
+                    run.add((following, 1), tally)
+                    total, following = run.total(), following + 1
+                    goal = goal_of(total)
+                    self._advance(run.name[0], total.toys, goal, tally.toys)
+                    if total.toys >= goal:
+                        return
+        self.batch.cut_short = True
+
+    def _task_size(self, task_seconds: float, block_seconds: float, blocks_left: float) -> int:
+        """Enough blocks to be worth a task, but fewer toward the end, so that all workers finish together."""
+        worthwhile = task_seconds / block_seconds if block_seconds else 1
+        return max(1, int(min(worthwhile, blocks_left / (6 * max(self._workers.counted, 1)))))
+
+    def _each(self, function: Callable[[Any], Any], tasks: Iterator[tuple[Any, Any]]) -> Any:
+        def waiting() -> bool:
+            if not self._workers.counted:
+                self.announce("waiting for the cluster's workers")
+            return not self.batch.stop.is_set()
+
+        return self._workers.each(function, tasks, waiting)
+
+    def _advance(self, activity: str, done: int, total: float, drawn: int = 1, unit: str = "toys") -> None:
+        self.batch.drawn += drawn
+        self.batch.advance()
+        self._bar.update(activity, done, total, unit)

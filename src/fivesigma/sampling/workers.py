@@ -1,0 +1,96 @@
+"""Keeps workers busy with tasks, a few ahead of a consumer that may stop at any time."""
+
+import os
+import queue
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+POLL_SECONDS = 0.2
+RECOUNT_SECONDS = 1.0
+"""Workers come and go, so they are counted this often."""
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Workers(ABC):
+    """Somewhere to run tasks. A task should last ``task_seconds``, to be worth its overhead."""
+
+    task_seconds, tasks_per_slot = 0.0, 2
+    counted = 1
+    """The slots when they were last counted."""
+
+    @abstractmethod
+    def slots(self) -> int:
+        """How many tasks can run at once."""
+
+    def pack(self, function: Callable[..., Any]) -> Any:
+        """A function as ``submit`` takes it."""
+        return function
+
+    @abstractmethod
+    def submit(self, packed: Any, item: Any, again: bool = False) -> Any:
+        """The future of the function of an item."""
+
+    def wants_again(self, future: Any) -> bool:
+        """Whether a task that ended must be submitted again."""
+        return False
+
+    def result(self, future: Any) -> Any:
+        return future.result()
+
+    def each(
+        self, function: Callable[[Any], Any], tasks: Iterator[tuple[Any, Any]], waiting: Callable[[], bool]
+    ) -> Iterator[tuple[Any, Any]]:
+        """For each key and item, the key and the function of the item, as they finish and while ``waiting`` is true.
+
+        The tasks are taken as they are needed, so they may depend on the results so far.
+        """
+        packed, ended, recount = self.pack(function), queue.SimpleQueue[int](), 0.0
+        pending: dict[int, tuple[Any, Any, Any]] = {}
+
+        def start(key: Any, item: Any, again: bool = False) -> None:
+            future = self.submit(packed, item, again)
+            pending[ticket := id(future)] = future, key, item
+            future.add_done_callback(lambda _: ended.put(ticket))
+
+        try:
+            while waiting():
+                if time.monotonic() >= recount:
+                    self.counted, recount = self.slots(), time.monotonic() + RECOUNT_SECONDS
+                while len(pending) < max(self.tasks_per_slot * self.counted - 1, 1) and (task := next(tasks, None)):
+                    start(*task)
+                if not pending:
+                    return
+                try:
+                    future, key, item = pending.pop(ended.get(timeout=POLL_SECONDS))
+                except queue.Empty:
+                    continue
+                if self.wants_again(future):
+                    start(key, item, again=True)
+                else:
+                    yield key, self.result(future)
+        finally:
+            for future, _, _ in pending.values():
+                self.abandon(future)
+
+    def abandon(self, future: Any) -> None:
+        future.cancel()
+
+
+class Threads(Workers):
+    """Threads of this process."""
+
+    def __init__(self, count: int, initializer: Callable[[], Any]) -> None:
+        self._count, self.pool = count, ThreadPoolExecutor(count, initializer=initializer)
+
+    def slots(self) -> int:
+        return self._count
+
+    def submit(self, packed: Any, item: Any, again: bool = False) -> Any:
+        return self.pool.submit(packed, item)
