@@ -1,3 +1,140 @@
-"""Commands."""
+"""Commands that check a fit, and the report."""
 
-COMMANDS: tuple = ()
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import InputError
+from .export import Export
+from .options import Data
+from .output import Output
+from .source import Source
+from .toys import Toys
+
+Method = Annotated[str, typer.Option(metavar="NAME", help="toys or asymptotic.")]
+Channels = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Show this channel. Takes globs; repeats.")]
+
+
+def _group_option(help: str) -> Any:
+    return typer.Option(metavar="NAME=A,B", help=f"{help} Takes globs; repeats.")
+
+
+def _groups(texts: list[str] | None) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for text in texts or ():
+        name, equals, members = text.partition("=")
+        patterns = [pattern.strip() for pattern in (members if equals else name).split(",")]
+        if not (name.strip() and all(patterns)):
+            raise InputError(f"--group {text}: expected NAME=A,B")
+        groups.setdefault(name.strip(), []).extend(patterns)
+    return groups
+
+
+def pulls(source: Source, data: Data, output: Output) -> None:
+    """How far does the fit move and narrow each nuisance?"""
+    model = source.load()
+    from ..inference.diagnostics import pulls
+
+    output.show(pulls(model, **data.keywords()))
+
+
+def correlations(source: Source, data: Data, output: Output) -> None:
+    """The correlation matrix of the best fit."""
+    model = source.load()
+    from ..inference.diagnostics import correlations
+
+    output.show(correlations(model, **data.keywords()))
+
+
+def impacts(
+    source: Source,
+    data: Data,
+    output: Output,
+    group: Annotated[list[str] | None, _group_option("Also give the impact of these nuisances together.")] = None,
+) -> None:
+    """Which nuisances matter to the signal strength?"""
+    model, groups = source.load(), _groups(group)
+    from ..inference.diagnostics import impacts
+
+    output.show(impacts(model, groups=groups, **data.keywords()))
+
+
+def yields(
+    source: Source,
+    data: Data,
+    output: Output,
+    channel: Channels = None,
+    view: Annotated[
+        str, typer.Option(metavar="NAME", help="The figure: post-fit, pre-fit, or merged (all bins by log s/b).")
+    ] = "post-fit",
+) -> None:
+    """Data and predictions, before and after the fit."""
+    model = source.load()
+    from ..inference.diagnostics import yields
+
+    output.show(yields(model, channels=channel or "*", view=view, **data.keywords()))
+
+
+def variations(
+    source: Source,
+    output: Output,
+    nuisance: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the one that does most.")] = None,
+    channel: Channels = None,
+    sample: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Show this sample. Takes globs; repeats.")
+    ] = None,
+) -> None:
+    """A systematic's up and down shapes."""
+    model = source.load()
+    from ..inference.diagnostics import variations
+
+    output.show(variations(model, nuisance, channels=channel or "*", samples=sample or "*"))
+
+
+def scan(
+    source: Source,
+    data: Data,
+    output: Output,
+    export: Export,
+    parameter: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the signal strength.")] = None,
+    range: Annotated[tuple[float, float] | None, typer.Option(metavar="L U", help="Default: three sigma.")] = None,
+    points: Annotated[int, typer.Option(metavar="N", help="The number of values.")] = 61,
+) -> None:
+    """The profile likelihood of one parameter."""
+    model = source.load()
+    from ..inference.diagnostics import scan
+
+    export.show(scan(model, parameter, range=range, points=points, **data.keywords()), output)
+
+
+def gof(
+    source: Source,
+    data: Data,
+    toys: Toys,
+    output: Output,
+    statistic: Annotated[str, typer.Option(metavar="NAME", help="saturated or ks (Kolmogorov-Smirnov).")] = "saturated",
+    method: Method = "toys",
+) -> None:
+    """Does the model describe the data?"""
+    model = source.load()
+    from ..inference.diagnostics import gof
+
+    output.show(gof(model, statistic=statistic, method=method, **data.keywords(), **toys.keywords()))
+
+
+def compatibility(
+    source: Source,
+    data: Data,
+    toys: Toys,
+    output: Output,
+    group: Annotated[list[str] | None, _group_option("Give these channels one strength.")] = None,
+    method: Method = "toys",
+) -> None:
+    """Do the channels agree on the signal strength?"""
+    model, groups = source.load(), _groups(group)
+    from ..inference.diagnostics import compatibility
+
+    output.show(compatibility(model, groups=groups, method=method, **data.keywords(), **toys.keywords()))
+
+
+COMMANDS = (pulls, correlations, impacts, yields, variations, scan, gof, compatibility)
