@@ -1,3 +1,57 @@
-"""Commands."""
+"""Commands that bound the signal strength, and that say what a search can reach."""
 
-COMMANDS: tuple = ()
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from .export import Export
+from .options import Data, Test
+from .output import Output
+from .source import Source
+from .toys import Toys
+
+Level = Annotated[float, typer.Option(help="The confidence level, or the credibility.")]
+
+
+@dataclass(frozen=True)
+class Bayes:
+    """The options of the Bayesian method."""
+
+    prior: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="For bayes: flat (default), yield, or a formula in mu.")
+    ] = None
+    mu_max: Annotated[float | None, typer.Option(metavar="X", help="For bayes: where the prior is cut off.")] = None
+    profiled: Annotated[
+        bool, typer.Option("--profiled", help="For bayes: fit the nuisances instead of integrating over them.")
+    ] = False
+
+    def keywords(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None and value is not False}
+
+
+def limit(
+    source: Source,
+    test: Test,
+    data: Data,
+    toys: Toys,
+    bayes: Bayes,
+    output: Output,
+    export: Export,
+    cl: Level = 0.95,
+    method: Annotated[str, typer.Option(metavar="NAME", help="toys, asymptotic or bayes.")] = "toys",
+    criterion: Annotated[str | None, typer.Option(metavar="NAME", help="cls (default), or clsb for CLs+b.")] = None,
+    asimov: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For asymptotic: post-fit (default) or pre-fit Asimov data.")
+    ] = None,
+    no_expected: Annotated[bool, typer.Option("--no-expected", help="For bayes: only the observed limit.")] = False,
+) -> None:
+    """How large can the signal be? --precision is that of the limits, 1% by default."""
+    model, options = source.load(), test.keywords() | data.keywords() | toys.keywords() | bayes.keywords()
+    from ..inference.limit import limit
+
+    options |= {"expected": False} if no_expected else {}
+    export.show(limit(model, cl=cl, method=method, criterion=criterion, asimov=asimov, **options), output)
+
+
+COMMANDS = (limit,)
