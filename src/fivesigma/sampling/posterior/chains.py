@@ -38,6 +38,8 @@ class Chains:
     distance between two of the ``minima``, and a change of the signal's acceptance that the strength makes up for.
     """
 
+    state: State
+
     def __init__(
         self,
         density: Density,

@@ -1,4 +1,4 @@
-"""The posterior density: the likelihood, with each constraint read as a prior, times a prior for the signal strength."""
+"""The posterior density: the likelihood, with each constraint read as a prior, times the signal strength's prior."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -81,6 +81,8 @@ class Metric:
         self.sigmas = np.sqrt((self.factor**2).sum(axis=1))
         self.sigmas[local] = np.hypot(self.sigmas[local], self.spread * np.sqrt(np.maximum(1 - effect**2 / total, 0)))
         _, self._firsts, self._groups = np.unique(bins, return_index=True, return_inverse=True)
+        # The logarithm of the map's determinant, but for a constant.
+        self.log_volume = -(np.log(np.maximum(values, 1e-3)).sum() + np.log(total / counting)[self._firsts].sum()) / 2
         self.size = len(moving) + len(bins)
         self.stretch = np.ones(len(bins))
 
