@@ -1,7 +1,9 @@
 from .counting import count as count
+from .counting import monotonicity as monotonicity
 from .display.export import export as export
 from .display.report import report as report
 from .errors import InputError as InputError
+from .errors import Interrupted as Interrupted
 from .errors import UntrustedResultError as UntrustedResultError
 from .inference.bump import bump as bump
 from .inference.bump import false_exclusions as false_exclusions

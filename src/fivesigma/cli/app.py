@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from ..errors import InputError, UntrustedResultError
 from ..display.text import printable
+from ..errors import InputError, UntrustedResultError
 from ..version import __version__
 from .groups import flatten
 

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..errors import Interrupted
+
 
 def flatten(command: Callable[..., None]) -> Callable[..., None]:
     """The command with each dataclass parameter spread into the separate options that Typer expects."""
@@ -24,7 +26,11 @@ def flatten(command: Callable[..., None]) -> Callable[..., None]:
             name: group(**{f.name: options.pop(f.name) for f in dataclasses.fields(group)})
             for name, group in groups.items()
         }
-        command(**built, **options)
+        try:
+            command(**built, **options)
+        except Interrupted as stop:
+            built["output"].show(stop.result) if "output" in built else print(stop.result)
+            raise
 
     run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in flat}

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from ..errors import UntrustedResultError
+from ..display.files import FIGURES, check_destination
 from ..display.text import printable
+from ..errors import UntrustedResultError
 from ..result import Result
 
 
@@ -19,6 +20,10 @@ class Output:
 
     json: Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")] = False
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the figure: PNG, PDF or SVG.")] = None
+
+    def __post_init__(self) -> None:
+        if self.plot:  # before a long run, not after it
+            check_destination(self.plot, FIGURES)
 
     def show(self, result: Result) -> None:
         """Print the result and draw it; then fail if it cannot be trusted."""

@@ -91,6 +91,15 @@ class Likelihood:
         """A point with no negative yield, if the nominal one with or without its signal is such."""
         return self.nominal if self.yields(self.nominal).min() >= 0 else self.at_strength(self.nominal, 0)
 
+    @cached_property
+    def lopsided(self) -> Bools:
+        """The Gaussian parameters whose two sides do not mirror each other, by an amount that some bin could show."""
+        chosen = np.flatnonzero(self.constraints[: self.n_global] == tables.GAUSSIAN)
+        shifts, centre = (np.arange(len(self.names)) == chosen[:, None]) * 1.5 * self.scales, self.yields(self.nominal)
+        sides = sum(self.yields(np.clip(self.nominal + sign * shifts, self.lower, self.upper)) for sign in (1, -1))
+        bends = np.sum((sides - 2 * centre) ** 2 / np.maximum(centre, 1), axis=1)
+        return np.isin(np.arange(len(self.names)), chosen[bends > 0.02])
+
     def bin_name(self, b: int) -> str:
         """Names a bin by its channel and its index there."""
         for channel in self.model.channels:
@@ -155,11 +164,12 @@ class Likelihood:
     def slopes(self, point: Floats) -> Slopes:
         """The derivatives of the yields at one point, by central differences over a thousandth of each scale."""
         steps, chunk = 1e-3 * self.scales, max(1, 2_000_000 // (len(point) + self.n_bins))
+        ranges = np.minimum(self.lower, point), np.maximum(self.upper, point)
         of_globals = np.zeros((self.n_global, self.n_bins))
         for first in range(0, self.n_global, chunk):
             moved = np.arange(first, min(first + chunk, self.n_global))
             shifts = (np.arange(len(point)) == moved[:, None]) * steps
-            above, below = (np.clip(point + sign * shifts, self.lower, self.upper) for sign in (1, -1))
+            above, below = (np.clip(point + sign * shifts, *ranges) for sign in (1, -1))
             of_globals[moved] = (self.yields(above) - self.yields(below)) / (above - below).sum(axis=1, keepdims=True)
         # Yields are linear in the local parameters, so the k-th of every bin can move at once.
         first_local = self.layout.first_local

@@ -45,7 +45,7 @@ def new_search(layout: Layout, own_hessian: bool) -> Search:
         **{name: _lanes(tables.MEMORY * n) for name in ("steps", "changes")},
         lanes=np.zeros(LANES, tables.LANE),
         flips=np.zeros((LANES, tables.FLIPS), tables.FLIP),
-        signals=_lanes(8),
+        signals=_lanes(9),
         coefficients=_lanes(2 * tables.MEMORY),
         vector=_lanes(2 * n + 3),
         spare=_lanes(bins),

@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri
 from ..model import Model
 from ..result import NOT_IN_JSON, Result, Summary, Table, rounded
 from ..sampling import Distribution, Sampler, Tail
+from ..sampling.batch import batchable
 from . import notes
 from .analysis import Analysis
 from .asymptotics import BANDS, AsymptoticCLs, asymptotic_cls
@@ -136,6 +137,7 @@ class CLs(Result):
         )
 
 
+@batchable
 def cls(model: Model, mu: float = 1.0, *, method: str = "toys", **options: Unpack[TestOptions]) -> CLs:
     """CLs of a signal of strength ``mu``, observed and expected, by pseudo-experiments or asymptotically.
 
@@ -146,7 +148,7 @@ def cls(model: Model, mu: float = 1.0, *, method: str = "toys", **options: Unpac
     with sampler:
         statistic = build_statistic(test.statistic, analysis, test.mu, 0)
         observed = statistic.observe(analysis.observed)
-        remarks = [*analysis.notes, *notes.about_fits(analysis, None, test.mu, 0)]
+        remarks = list(notes.about_fits(analysis, None, test.mu, 0))
         chosen, found, untrusted = "plug-in" if test.ensemble == "checked" else test.ensemble, {}, None
         if (
             not analysis.signal(test.mu).any()
@@ -178,7 +180,7 @@ def cls(model: Model, mu: float = 1.0, *, method: str = "toys", **options: Unpac
         statistic=test.statistic,
         ensemble=chosen,
         seed=sampler.seed,
-        notes=tuple(remarks),
+        notes=(*analysis.notes, *remarks),
         untrusted=untrusted,
     )
 

@@ -177,6 +177,8 @@ class ProfileRatio(LikelihoodRatio):
 
 def build_statistic(name: str, analysis: Analysis, tested: float, rival: float) -> TestStatistic:
     """One of ``STATISTICS``, against the ``tested`` strength and in favour of the ``rival`` one."""
+    if analysis.own_statistic:
+        return analysis.own_statistic(1.0 if rival > tested else -1.0)
     if choice("statistic", name, STATISTICS) == "lhc":
         discovery = rival > tested
         return ProfileRatio(analysis, tested, 1 if discovery else -1, signed=discovery and analysis.uncapped)

@@ -56,7 +56,7 @@ class Ensemble:
         sources = auxiliary_sources(likelihood, point, ~self.drawn) + prior_sources(likelihood, data, self.drawn)
         self.sources = [source for source in sources if len(source.parameters)]
         self.means = np.maximum(likelihood.yields(point), 0)
-        self.width = likelihood.n_bins + sum(len(source.parameters) for source in self.sources)
+        self.width = likelihood.n_bins + sum(source.width for source in self.sources)
         self.plain = Proposal(np.zeros((1, self.width)), np.ones(1))
 
     def draw(self, rng: np.random.Generator, size: int, proposal: Proposal | None = None) -> Toys:
@@ -93,22 +93,24 @@ class Ensemble:
         return points
 
     def aim(self, numbers: Floats, gradients: Floats, gaps: Floats) -> Floats:
-        """For each toy, the tilt along a statistic's gradient whose mean raises the linearised statistic by its gap."""
+        """For each toy, the tilt along a statistic's gradient whose mean raises the linearised statistic by its gap.
+
+        A gradient misses a number that makes the tail fatter without pushing toward it. Such a number shows by straying
+        from the tilted means of many toys; each tilt is then centred on its own toy's value of it.
+        """
         directions, means = self._directions(numbers, gradients)
         families = [(self._counts(means), slice(self.likelihood.n_bins)), *self._columns()]
-        goal = gaps + (directions * numbers).sum(axis=1)
-
-        def tilted(strength: Floats) -> Floats:
-            return np.hstack([family.limit(strength[:, None] * directions[:, k]) for family, k in families])
-
-        size = np.abs(directions).max(axis=1)
-        low, high = np.full(len(numbers), -25.0), np.full(len(numbers), 4.0)  # logarithms of the largest tilt
-        for _ in range(16):
-            middle = (low + high) / 2
-            tilts = tilted(np.exp(middle) / np.maximum(size, 1e-100))
-            short = sum((directions[:, k] * family.mean(tilts[:, k])).sum(axis=1) for family, k in families) < goal
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        return tilts[(high < 4) & np.isfinite(tilts).all(axis=1)]
+        tilts = _reach(families, directions, gaps + (directions * numbers).sum(axis=1))
+        distinct = np.unique(numbers, axis=0, return_counts=True)[1] / len(numbers)
+        pinned, places = np.zeros(tilts.shape, bool), np.zeros(tilts.shape)
+        for source, k in self._columns():
+            squares = (source.standard(numbers[:, k]) - source.standard(source.mean(np.nan_to_num(tilts[:, k])))) ** 2
+            strays = (squares.mean(axis=0) > 1 + 3 * np.sqrt(2 * distinct @ distinct)) & (squares > 2)
+            pinned[:, k], places[:, k] = source.spread(strays), source.spread(source.standard(numbers[:, k]))
+        if pinned.any():
+            directions = np.where(pinned, 0, directions)
+            tilts = np.where(pinned, places, _reach(families, directions, gaps + (directions * numbers).sum(axis=1)))
+        return tilts[np.isfinite(tilts).all(axis=1)]
 
     def centre(self) -> Floats:
         """The mean of the random numbers, as one toy's."""
@@ -117,6 +119,12 @@ class Ensemble:
             numbers[:, columns] = source.mean(numbers[:, columns])
         numbers[:, : self.likelihood.n_bins] = np.maximum(self.likelihood.yields(self.points(numbers)), 0)
         return numbers
+
+    def as_observed(self) -> Floats:
+        """The random numbers of a toy that came out as ``data``, with the parameters at ``point``."""
+        values = np.where(self.drawn, self.point, self.data[self.likelihood.n_bins :])[None]
+        places = (source.place(values[:, source.parameters]) for source in self.sources)
+        return np.hstack([self.data[None, : self.likelihood.n_bins], *places])
 
     def variance(self, gradient: Floats) -> float:
         """The variance of a statistic that is linear in the data, with the yields linear in the drawn parameters."""
@@ -134,8 +142,8 @@ class Ensemble:
         first = self.likelihood.n_bins
         for source in self.sources:
             if drawn in (None, source.drawn):
-                yield source, slice(first, first + len(source.parameters))
-            first += len(source.parameters)
+                yield source, slice(first, first + source.width)
+            first += source.width
 
     def _draw_allowed(
         self, rng: np.random.Generator, size: int, proposal: Proposal
@@ -179,8 +187,27 @@ class Ensemble:
             points = self.points(numbers)
             means = np.maximum(likelihood.yields(points), 0)
             by_parameters = np.where(self.drawn, likelihood.pull_back(points, by_counts), by_parameters)
-        directions = [by_counts]
-        for source, columns in self._columns():
-            slope = (source.value(numbers[:, columns] + 1e-4) - source.value(numbers[:, columns] - 1e-4)) / 2e-4
-            directions.append(by_parameters[:, source.parameters] * slope)
-        return np.hstack(directions), means
+
+        def respond(parameters: Ints, values: Floats) -> Floats:
+            moved = (
+                np.where(np.arange(len(self.point)) == p, v[:, None], points)
+                for p, v in zip(parameters, values.T, strict=True)
+            )
+            return np.column_stack([(likelihood.yields(one) * by_counts).sum(axis=1) for one in moved])
+
+        along = (
+            s.direction(numbers[:, columns], by_parameters[:, s.parameters], respond) for s, columns in self._columns()
+        )
+        return np.hstack([by_counts, *along]), means
+
+
+def _reach(families: list[tuple[Source, slice]], directions: Floats, goals: Floats) -> Floats:
+    """The multiple of each direction that, as a tilt, brings the mean along it to its goal; NaN if none does."""
+    units = directions / np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1e-100)
+    low, high = np.full(len(goals), -25.0), np.full(len(goals), 4.0)  # logarithms of the largest tilt
+    for _ in range(16):
+        middle = (low + high) / 2
+        tilts = np.hstack([family.limit(np.exp(middle)[:, None] * units[:, k]) for family, k in families])
+        short = sum((directions[:, k] * family.mean(tilts[:, k])).sum(axis=1) for family, k in families) < goals
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return np.where(high[:, None] < 4, tilts, np.nan)

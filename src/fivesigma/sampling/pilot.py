@@ -14,9 +14,10 @@ from scipy.special import logsumexp
 
 from ..arrays import Floats, Ints
 from .distribution import Audit
-from .ensemble import Proposal
+from .ensemble import Proposal, Toys
 from .job import Job, block_size, stream
 from .runner import Runner
+from .statistic import Scores
 
 ROUND_TOYS = 2048
 RARE = 0.1
@@ -24,7 +25,9 @@ RARE = 0.1
 TILTS = 64
 PLAIN_SHARE = 0.1
 """The untilted ensemble's share of a mixture, which bounds all weights."""
-FEWEST_ROUNDS, MOST_ROUNDS = 3, 10
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 8
+ENOUGH_EFFECTIVE = 0.05
+"""Rounds go on until the tail's effective sample size is this share of the toys that were meant to reach it."""
 AUDIT_LEVELS = (0, 1, 4, 16, 64, 256)
 AUDITED_TOYS = 192
 
@@ -38,9 +41,18 @@ class Round(NamedTuple):
     values: Floats
     errors: Floats
 
+    @classmethod
+    def of(cls, parts: list[tuple[Toys, Scores]]) -> "Round":
+        columns = [(toys.data, toys.numbers, toys.log_weights, s.values, s.errors) for toys, s in parts]
+        return cls._make(map(np.concatenate, zip(*columns, strict=True)))
+
     def log_tail(self, threshold: float) -> float:
         reached = self.log_weights[self.values + self.errors >= threshold]
         return float(logsumexp(reached)) - math.log(len(self.values)) if len(reached) else -math.inf
+
+    def effective_toys(self, threshold: float) -> float:
+        reached = self.log_weights[self.values + self.errors >= threshold]
+        return math.exp(2 * logsumexp(reached) - logsumexp(2 * reached)) if len(reached) else 0.0
 
     def threshold_for(self, log_p: float) -> float:
         """The value whose tail has about this probability."""
@@ -53,8 +65,8 @@ class Round(NamedTuple):
 class Pilot:
     """Prepares a job. ``plain`` is a round of untilted toys, and ``last`` is the latest round."""
 
-    def __init__(self, job: Job, runner: Runner) -> None:
-        self.job, self.runner, self.rounds = job, runner, 0
+    def __init__(self, job: Job, runner: Runner, round_toys: int = ROUND_TOYS) -> None:
+        self.job, self.runner, self.round_toys, self.rounds = job, runner, round_toys, 0
         self.plain = self.last = self._round()
         _, repeats = np.unique(self.plain.values[self.plain.values != 0], return_counts=True)
         if job.statistic.fitted and repeats.max(initial=0) > 0.005 * len(self.plain.values):
@@ -71,20 +83,25 @@ class Pilot:
         shares = [1.0 if target == threshold else 0.5 / len(others) for target in rare]
         plain_share = PLAIN_SHARE if threshold in rare else 0.7
         tilts = [np.zeros((0, self.job.ensemble.width))] * len(rare)
+        direct, overshoot = self._observed_tilt(threshold in rare), 0.0
         for done in range(1, MOST_ROUNDS + 1):
-            for k, target in enumerate(rare):  # the previous round's tilts stay, as insurance against a poor one
+            for k, target in enumerate(rare):  # earlier tilts stay for a while, as insurance against a poor round
                 count = max(8, int(TILTS * shares[k]))
-                reached = np.count_nonzero(self.last.values >= target) >= count
-                tilts[k] = np.vstack([self._tilts(target, count), tilts[k][: count * reached]])
-            weights = np.concatenate(
-                [np.full(len(t), share / max(len(t), 1)) for t, share in zip(tilts, shares, strict=True)]
-            )
-            if not len(weights):
+                kept = count * min(max(done - 2, 0), 1 + (done > FEWEST_ROUNDS))
+                tilts[k] = np.vstack([self._tilts(target, count, overshoot), tilts[k][:kept]])
+            groups = [(part, share) for part, share in zip([direct, *tilts], [0.1, *shares], strict=True) if len(part)]
+            if not groups:
                 return
+            weights = np.concatenate([np.full(len(part), share / len(part)) for part, share in groups])
             mixture = np.append(plain_share, (1 - plain_share) * weights / weights.sum())
-            self.job = replace(self.job, proposal=Proposal(np.vstack([self.job.ensemble.plain.tilts, *tilts]), mixture))
-            self.last = self._round()
-            if done >= FEWEST_ROUNDS and np.mean(self.last.values + self.last.errors >= rare[0]) > 0.05 * shares[0]:
+            everything = np.vstack([self.job.ensemble.plain.tilts, *(part for part, _ in groups)])
+            self.job = replace(self.job, proposal=Proposal(everything, mixture))
+            self.last = last = self._round()
+            # Where the statistic is far from linear, tilts fall short of their target: aim that much further.
+            hoped = 0.25 * (1 - plain_share) * shares[0] / sum(shares)
+            reached = self.job.statistic.straighten(np.array([rare[0], np.quantile(last.values, 1 - hoped)]))
+            overshoot = max(overshoot + (reached[0] - reached[1]) / 2, 0) if rare[0] == threshold else 0
+            if done >= FEWEST_ROUNDS and last.effective_toys(rare[0]) > ENOUGH_EFFECTIVE * hoped * len(last.values):
                 return
 
     def set_audit(self, allowed: float) -> None:
@@ -128,29 +145,36 @@ class Pilot:
 
     def _round(self) -> Round:
         self.rounds += 1
-        job, size = self.job, min(ROUND_TOYS // 4, block_size(self.job.ensemble))
-        chunks = range(min(ROUND_TOYS // size, 8))
+        job, size = self.job, min(self.round_toys, ROUND_TOYS // 4, block_size(self.job.ensemble))
+        chunks = range(min(self.round_toys // size, 8) * (1 if self.rounds <= FEWEST_ROUNDS + 1 else 2))
         self.runner.announce(f"{job.label}: pilot {self.rounds}")
         parts = self.runner.map(lambda k: job.sample(self._stream("toys", k), size), chunks)
-        if job.statistic.fitted:  # a stuck fit of a heavy toy would lead the next round astray
-            total = np.concatenate([toys.log_weights[scores.values >= job.threshold] for toys, scores in parts])
-            if len(total):
-                heavy = replace(job, log_p=float(np.median(total)) + math.log(len(total) / len(chunks) / size) + 1)
-                self.runner.map(lambda k: heavy.audit_heavy(*parts[k], self._stream("heavy", k)), chunks)
-        columns = [(toys.data, toys.numbers, toys.log_weights, s.values, s.errors) for toys, s in parts]
-        return Round._make(map(np.concatenate, zip(*columns, strict=True)))
+        log_p = Round.of(parts).log_tail(job.threshold)
+        if job.statistic.fitted and log_p > -math.inf:  # a heavy toy with a stuck fit would lead the next round astray
+            heavy = replace(job, log_p=log_p)
+            self.runner.map(lambda k: heavy.audit_heavy(*parts[k], self._stream("heavy", k)), chunks)
+        return Round.of(parts)
 
-    def _tilts(self, target: float, count: int) -> Floats:
+    def _observed_tilt(self, wanted: bool) -> Floats:
+        """The tilt toward the data themselves, which are one sure way into the tail."""
+        ensemble, statistic = self.job.ensemble, self.job.statistic
+        if not (wanted and ensemble.sources):
+            return np.zeros((0, ensemble.width))
+        return ensemble.aim(ensemble.as_observed(), statistic(ensemble.data[None]).gradient(np.arange(1)), np.zeros(1))
+
+    def _tilts(self, target: float, count: int, overshoot: float) -> Floats:
         """Tilts from toys beyond the target, the heavier the likelier; or else from those that came nearest."""
         job, last, rng = self.job, self.last, self._stream(f"tilts {target}")
         rows = np.flatnonzero(last.values + last.errors >= target)
         if len(rows) > count:
-            rows = rows[np.argsort(-0.7 * last.log_weights[rows] - rng.gumbel(size=len(rows)))[:count]]
+            tempered = np.exp(0.7 * (last.log_weights[rows] - last.log_weights[rows].max()))
+            cumulative = np.cumsum(np.minimum(tempered, 0.1 * tempered.sum()))
+            rows = rows[np.searchsorted(cumulative, (np.arange(count) + rng.random()) / count * cumulative[-1])]
         else:
             rows = np.argsort(-last.values)[:count]
         scores, straighten = job.statistic(last.data[rows]), job.statistic.straighten
         scores.audit(np.arange(len(rows)), 2, rng)
-        gaps = straighten(np.array([target])) - straighten(scores.values)
+        gaps = straighten(np.array([target])) + overshoot - straighten(scores.values)
         return job.ensemble.aim(last.numbers[rows], scores.gradient(np.arange(len(rows))), gaps)
 
 

@@ -3,7 +3,10 @@
 Each kind is an exponential family. So it can be *tilted*: drawn with its density times ``exp(tilt * x - cumulant)``.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
@@ -13,13 +16,17 @@ from ..engine import FREE, GAUSSIAN, LOG_NORMAL, POISSON, Likelihood
 
 NEGLIGIBLE_TRUNCATION = 1e-5
 """A prior that loses less than this to its bounds is drawn whole, and the rare toy outside them is drawn again."""
+SECANT = 1.5
+
+Response: TypeAlias = Callable[[Ints, Floats], Floats]
+"""The linearised statistic of each toy, when each of some parameters in turn takes a given value."""
 
 
 class Source(ABC):
     """Independent random numbers, one for each of ``parameters``. They set its value if ``drawn``, else its datum."""
 
     def __init__(self, parameters: Ints, drawn: bool) -> None:
-        self.parameters, self.drawn = parameters, drawn
+        self.parameters, self.drawn, self.width = parameters, drawn, len(parameters)
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, tilts: Floats, size: int) -> Floats:
@@ -38,6 +45,22 @@ class Source(ABC):
     def value(self, x: Floats) -> Floats:
         """The auxiliary datum or the parameter that a random number stands for."""
         return x
+
+    def direction(self, x: Floats, slopes: Floats, respond: Response) -> Floats:
+        """A statistic's slopes along the random numbers, from those along the values."""
+        return slopes * (self.value(x + 1e-4) - self.value(x - 1e-4)) / 2e-4
+
+    def place(self, values: Floats) -> Floats:
+        """The random numbers that stand for these values."""
+        return values
+
+    def standard(self, x: Floats) -> Floats:
+        """The unit normal number behind each value, which a tilt of that size would centre on; or 0 if there is none."""
+        return 0 * x
+
+    def spread(self, per_parameter: Floats) -> Floats:
+        """A column for each random number, from one for each parameter."""
+        return per_parameter
 
 
 class Counts(Source):
@@ -97,8 +120,17 @@ class Normals(Source):
     def cumulant(self, tilts: Floats) -> Floats:
         return tilts**2 / 2
 
+    def standard(self, x: Floats) -> Floats:
+        return x
+
     def value(self, x: Floats) -> Floats:
         return self.centre + self.sigma * x
+
+    def place(self, values: Floats) -> Floats:
+        x = np.zeros_like(values)
+        for step in 8 * 0.5 ** np.arange(16):
+            x += np.where(self.value(x) < values, step, -step)
+        return x
 
 
 class TruncatedNormals(Normals):
@@ -150,6 +182,75 @@ class Uniforms(Normals):
         return self.centre + self.sigma * special.ndtr(x)
 
 
+class TwoSided(Source):
+    """The normal numbers of drawn parameters, split into their positive and negative parts, which tilt separately.
+
+    One slope for each side can follow a one-sided systematic, whose effect no shift of the mean describes.
+    """
+
+    def __init__(self, normals: Normals) -> None:
+        super().__init__(normals.parameters, drawn=True)
+        self.normals, self.width = normals, 2 * normals.width
+
+    def draw(self, rng: np.random.Generator, tilts: Floats, size: int) -> Floats:
+        if not tilts.any():
+            return _split(self.normals.draw(rng, np.zeros(1), size))
+        outward = self._outward(tilts)
+        inside = special.ndtr(outward)
+        masses = inside * np.exp(outward**2 / 2)
+        above = rng.random((size, self.normals.width)) * (masses[0] + masses[1]) < masses[0]
+        distance = np.where(above, *outward) - special.ndtri((1 - rng.random(above.shape)) * np.where(above, *inside))
+        return _split(np.where(above, distance, -distance))
+
+    def mean(self, tilts: Floats) -> Floats:
+        outward = self._outward(tilts)
+        masses = special.ndtr(outward) * np.exp(outward**2 / 2)
+        above, below = (masses * outward + 1 / math.sqrt(2 * math.pi)) / (masses[0] + masses[1])
+        return np.hstack([above, -below])
+
+    def cumulant(self, tilts: Floats) -> Floats:
+        outward = self._outward(tilts)
+        return np.log(np.sum(special.ndtr(outward) * np.exp(outward**2 / 2), axis=0))
+
+    def limit(self, tilts: Floats) -> Floats:
+        return np.clip(tilts, -30, 30)
+
+    def value(self, x: Floats) -> Floats:
+        return self.normals.value(self.standard(x))
+
+    def direction(self, x: Floats, slopes: Floats, respond: Response) -> Floats:
+        """Secants from zero; but on a side where the toy went far, the slope that it found there."""
+        z = self.standard(x)
+        below, middle, above = (
+            respond(self.parameters, self.normals.value(0 * z + end)) for end in (-SECANT, 0, SECANT)
+        )
+        there = self.normals.direction(z, slopes, respond)
+        return np.hstack(
+            [
+                np.where(z > SECANT, there, (above - middle) / SECANT),
+                np.where(z < -SECANT, there, (middle - below) / SECANT),
+            ]
+        )
+
+    def standard(self, x: Floats) -> Floats:
+        return np.add(*np.hsplit(x, 2))
+
+    def spread(self, per_parameter: Floats) -> Floats:
+        return np.hstack([per_parameter, per_parameter])
+
+    def place(self, values: Floats) -> Floats:
+        return _split(self.normals.place(values))
+
+    @staticmethod
+    def _outward(tilts: Floats) -> Floats:
+        above, below = np.hsplit(tilts, 2)
+        return np.array([above, -below])
+
+
+def _split(x: Floats) -> Floats:
+    return np.hstack([np.maximum(x, 0), np.minimum(x, 0)])
+
+
 def auxiliary_sources(likelihood: Likelihood, point: Floats, chosen: Bools) -> list[Source]:
     """The auxiliary measurements of the chosen parameters, repeated at ``point``."""
     expected, kind = (
@@ -177,7 +278,12 @@ def prior_sources(likelihood: Likelihood, data: Floats, chosen: Bools) -> list[S
     normal = chosen & ((kind == GAUSSIAN) | logarithmic)
     lost = special.ndtr((low - measured) / below) + special.ndtr((measured - high) / above)
     awkward = (lost > NEGLIGIBLE_TRUNCATION) | (above != below) | logarithmic
-    plain, cut = np.flatnonzero(normal & ~awkward), np.flatnonzero(normal & awkward)
+    bent = normal & likelihood.lopsided
+
+    def normals(picked: Bools, truncated: bool) -> Normals:
+        k = np.flatnonzero(picked & (awkward == truncated))
+        whole = Normals(k, True, measured[k], above[k])
+        return TruncatedNormals(whole, below[k], low[k], high[k], logarithmic[k]) if truncated else whole
 
     counted = np.flatnonzero(chosen & (kind == POISSON))
     shape = measured[counted] + [getattr(likelihood.parameters[p].constraint, "prior_events", 1) for p in counted]
@@ -188,10 +294,8 @@ def prior_sources(likelihood: Likelihood, data: Floats, chosen: Bools) -> list[S
     )
     flat = np.flatnonzero(chosen & (kind == FREE))
     return [
-        Normals(plain, True, measured[plain], above[plain]),
-        TruncatedNormals(
-            Normals(cut, True, measured[cut], above[cut]), below[cut], low[cut], high[cut], logarithmic[cut]
-        ),
+        *(normals(normal & ~bent, truncated) for truncated in (False, True)),
+        *(TwoSided(normals(bent, truncated)) for truncated in (False, True)),
         whole,
         TruncatedGammas(clipped, low[clipped.parameters], high[clipped.parameters]),
         Uniforms(flat, True, low[flat], (high - low)[flat]),

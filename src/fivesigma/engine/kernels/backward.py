@@ -113,6 +113,7 @@ def differentiate(layout: Layout, work: Work, jacobian: Rows, with_jacobian: boo
                 _add_to_column(layout, work, column, term.row, term.slope + term.even * slope)
     for group in layout.rate_groups:
         v, by_slope, by_even = group.variable, lanes(0), lanes(0)
+        caution = lanes(0)  # the size of the products' curvature, which the Jacobian does not see
         t, column = clip(value[v], -1, 1), after(jacobian, v * n_bins)
         for k in range(group.first, group.last):
             rate = layout.rates[k]
@@ -120,9 +121,10 @@ def differentiate(layout: Layout, work: Work, jacobian: Rows, with_jacobian: boo
             by_slope += adjoint[r] * slope
             by_even += adjoint[r] * rate.even
             if with_jacobian:
+                caution += abs(adjoint[r]) * slope * slope
                 _add_to_column(layout, work, column, r, slope)
         gradient[v] += by_slope
-        curvature[v] += by_even * even_function(SMOOTH, 1.0, t)[2]
+        curvature[v] += by_even * even_function(SMOOTH, 1.0, t)[2] + caution
         bend[v] += by_even
     chain_formulas(layout, work, gradient, 1)
     if with_jacobian:

@@ -7,7 +7,7 @@ than bins, and otherwise through ``1 + KK'`` (Woodbury). Parameters held on a bo
 
 from .jit import inline, kernel
 from .lanes import Lanes, Rows, after, lanes, maximum, rows, sqrt, where
-from .tables import FREE, Layout, Search, Settings, Work
+from .tables import DAMPING, FREE, Layout, Search, Settings, Work
 
 
 @inline
@@ -62,12 +62,17 @@ def factorise_own(layout: Layout, work: Work, search: Search) -> None:
     """Turn the Jacobian into ``K``, and leave a Cholesky factor, with its diagonal inverted, in ``search.matrix``."""
     k, matrix, scaling, root = rows(search.jacobian), rows(search.matrix), rows(search.scaling), rows(search.spare)
     n_parameters, n_bins = layout.n_global, len(layout.bins)
+    damping = rows(search.signals)[DAMPING]
     for b in range(n_bins):
         root[b] = sqrt(rows(work.weight)[b])
     for p in range(n_parameters):
         parameter = layout.parameters[p]
-        least = 1e-6 / parameter.scale**2 if parameter.constraint == FREE else parameter.least_curvature
-        scaling[p] = scale = rows(search.free)[p] / sqrt(maximum(rows(work.curvature)[p], least))
+        curvature = rows(work.curvature)[p]
+        if parameter.constraint == FREE:
+            curvature = maximum(curvature, 1e-6 / parameter.scale**2)
+        else:
+            curvature = maximum(curvature, parameter.least_curvature) + damping * (1 / parameter.scale**2)
+        scaling[p] = scale = rows(search.free)[p] / sqrt(curvature)
         for b in range(n_bins):
             k[p * n_bins + b] *= scale * root[b]
     size = min(n_parameters, n_bins)

@@ -16,6 +16,7 @@ from .preconditioning import dot
 from .tables import (
     AT_BOUND,
     AT_KINK,
+    DAMPING,
     FLIPS,
     FORGET,
     LEARN,
@@ -98,6 +99,7 @@ def _judge_trials(layout: Layout, work: Work, search: Search, settings: Settings
         if lane.phase == STARTING:
             signals[MOVED, i] = signals[FORGET, i] = 1
             lane.objective = objective
+            signals[DAMPING, i] = 0
             continue
         noise = 1e-13 * (1 + abs(lane.objective)) + 100 * KINK * signals[AT_KINK, i]
         verdict = judge(lane, objective, signals[SLOPE, i], noise)
@@ -106,6 +108,9 @@ def _judge_trials(layout: Layout, work: Work, search: Search, settings: Settings
             cut_short = signals[AT_BOUND, i] > 0 and lane.tries == 0
             wild = gain + noise < -1e-4 * lane.step * lane.slope or not math.isfinite(signals[SLOPE, i])
             signals[MOVED, i], signals[FORGET, i], signals[LEARN, i] = 1, cut_short or wild, not (cut_short or wild)
+            # Levenberg's damping shortens the steps along a curved valley.
+            poor = lane.tries > 0 or gain < -0.15 * lane.step * lane.slope
+            signals[DAMPING, i] = min(max(2 * signals[DAMPING, i], 1.0), 30.0) if poor else 0.4 * signals[DAMPING, i]
             lane.restarted = lane.restarted and gain < settings.tolerance + noise
             lane.objective, lane.confirmed = objective, 0
         elif verdict == STALL:  # go back, and try once more without the memory
@@ -120,7 +125,7 @@ def _plan_steps(layout: Layout, work: Work, search: Search, settings: Settings) 
     for i in range(LANES):
         lane = search.lanes[i]
         if signals[MOVED, i] > 0:
-            expected, violation = abs(0.5 * signals[SLOPE, i]), work.scalars[VIOLATION, i]
+            expected, violation = abs(0.5 * signals[SLOPE, i]) * (1 + signals[DAMPING, i]), work.scalars[VIOLATION, i]
             stalled = lane.restarted >= 2
             if stalled:
                 expected = min(expected, abs(0.5 * lane.slope))

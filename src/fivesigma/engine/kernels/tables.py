@@ -105,7 +105,7 @@ class Work(NamedTuple):
 OBJECTIVE, STIFFENING, VIOLATION = range(3)
 """The rows of ``Work.scalars``: the result, a factor on all walls' stiffness, and the error that the walls leave."""
 
-MEMORY = 4
+MEMORY = 3
 """The number of past steps from which the solver corrects its preconditioner."""
 FLIPS = 4
 """The number of other wells that it tries from one minimum."""
@@ -161,5 +161,5 @@ class Search(NamedTuple):
     matrix: Table
 
 
-MOVED, FORGET, LEARN, STEP, SLOPE, LONGEST, AT_BOUND, AT_KINK = range(8)
+MOVED, FORGET, LEARN, STEP, SLOPE, LONGEST, AT_BOUND, AT_KINK, DAMPING = range(9)
 """The rows of ``Search.signals``, through which the lanes' own decisions and the SIMD arithmetic talk."""
