@@ -17,6 +17,13 @@ class Toys:
     sampling: Annotated[str, typer.Option(metavar="NAME", help="adaptive (importance sampling) or plain.")] = "adaptive"
     seed: Annotated[int | None, typer.Option(metavar="N", help="The seed. Default: a fixed one.")] = None
     threads: Annotated[int | None, typer.Option(metavar="N", help="Default: all usable cores.")] = None
+    save: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Keep a checkpoint there, and resume from it if it exists.")
+    ] = None
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/K", help="Run share I of K, given --toys and --save; merge joins them.")
+    ] = None
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None
 
     def keywords(self) -> dict[str, Any]:
         return {"rng" if name == "seed" else name: value for name, value in vars(self).items()} | {"progress": True}

@@ -195,7 +195,7 @@ def _by_name(signature: inspect.Signature, positional: tuple[Any, ...], keywords
 def _call(function: Callable[..., Any], arguments: dict[str, Any], shard: tuple[int, int] | None) -> Call:
     kept = {name: value for name, value in arguments.items() if name not in WITHOUT_EFFECT}
     named = kept | {"seed": seed_from(kept.get("rng")), "rng": None, "sampling": kept.get("sampling", "adaptive")}
-    settings = {}
+    settings: dict[str, str] = {}
     for name, value in named.items():
         try:
             settings |= {} if value is None or value is False else {name: describe(value)}

@@ -2,12 +2,14 @@
 
 import copy
 import math
-from collections.abc import Sequence
-from typing import Literal, Self, TypedDict
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self, TypedDict, TypeVar
 
 import numpy as np
 
 from ..errors import InputError
+from .batch import seed_from
 from .distribution import Distribution, Grid, Tail, grid_for, relative_error_per_sigma
 from .ensemble import Ensemble
 from .job import Job
@@ -16,7 +18,8 @@ from .runner import Runner
 from .statistic import Statistic
 from .tally import Tally
 
-DEFAULT_SEED = 5
+T = TypeVar("T")
+
 Z_PRECISION = 0.01
 COARSE_Z_PRECISION = 0.03
 FEWEST_TOYS = 4096
@@ -32,6 +35,9 @@ class ToyOptions(TypedDict, total=False):
     ``precision`` is the relative Monte Carlo error to reach, by default what makes 0.01 in the z of a tail; or
     ``toys`` is the exact number for each hypothesis. ``rng`` is a seed or a generator that gives one, by default a
     fixed one. ``threads`` defaults to all usable cores, and does not change the answer.
+
+    Nor do the rest. ``save`` is a checkpoint file, which is resumed if it exists. ``shard`` is ``(i, k)`` or ``"i/k"``:
+    the share of the toys to draw. ``cluster`` is a Dask scheduler's address, a Dask client or any executor.
     """
 
     precision: float | None
@@ -40,6 +46,9 @@ class ToyOptions(TypedDict, total=False):
     rng: int | np.random.Generator | None
     threads: int | None
     progress: bool
+    save: str | os.PathLike[str] | None
+    shard: tuple[int, int] | str | None
+    cluster: Any
 
 
 class Sampler:
@@ -54,7 +63,13 @@ class Sampler:
         rng: int | np.random.Generator | None = None,
         threads: int | None = None,
         progress: bool = False,
+        save: object = None,
+        shard: object = None,
+        cluster: object = None,
     ) -> None:
+        for name, given in (("save", save), ("shard", shard), ("cluster", cluster)):
+            if given is not None:  # a batchable function takes these for itself
+                raise InputError(f"{name}: this calculation runs only whole, unsaved and in this process")
         if precision is not None and toys is not None:
             raise InputError("give a precision or a number of toys, not both")
         if precision is not None and not 0 < precision < 1:
@@ -69,7 +84,7 @@ class Sampler:
             None if toys is None else int(toys),
             sampling == "adaptive",
         )
-        self.seed, self.is_coarse = _seed(rng), False
+        self.seed, self.is_coarse = seed_from(rng), False
         self.runner = Runner(threads, progress)
 
     def __enter__(self) -> Self:
@@ -113,14 +128,24 @@ class Sampler:
         """A pilot and its main run."""
         return self.run([self.pilot(label, ensemble, statistic, threshold)])[0]
 
+    def map(self, label: str, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        """The function of each item, in order: saved, split among shards and sent to the cluster as toys are.
+
+        The function must be picklable, and its result may depend only on the label and the item, a plain value. A
+        shard or an interrupted run gives fewer results than items, but at least one.
+        """
+        results = self.runner.results(f"{label}, seed {self.seed}", function, items, split=not self.is_coarse)
+        return list(results.values()) or [function(item) for item in items[:1]]
+
     def reached_precision(self, tail: Tail, tails: int = 1) -> bool:
         """Whether a tail is as precise as was asked. A fixed number of toys asks for nothing."""
         return self.toys is not None or tail.relative_error <= self.wanted_error(tail.log_p, tails) * 1.001
 
     def _run(self, job: Job, grid: Grid, tails: int) -> Distribution:
+        if self.toys and not self.is_coarse:
+            return job.distribution(grid, self.runner.tally(job, grid, self.toys))
+
         def needed(tally: Tally) -> float:
-            if self.toys and not self.is_coarse:
-                return self.toys
             tail = job.distribution(grid, tally).tail(job.threshold)
             if tail.toys < 10:
                 return math.inf
@@ -131,14 +156,5 @@ class Sampler:
         most = int(MOST_RELATIVE_VARIANCE / self.wanted_error(job.log_p, tails) ** 2)
         if not self.adaptive:
             most = max(most, MOST_PLAIN_TOYS // (10 if self.is_coarse else 1))
-        return job.distribution(grid, self.runner.tally(job, grid, self.toys or max(most, FEWEST_TOYS), needed))
-
-
-def _seed(rng: int | np.random.Generator | None) -> int:
-    if rng is None:
-        return DEFAULT_SEED
-    if not isinstance(rng, int | np.integer):
-        return int(np.random.default_rng(rng).integers(2**53))
-    if rng < 0:
-        raise InputError(f"seed: expected a whole number of at least 0, not {rng}")
-    return int(rng)
+        most = self.toys or max(most, FEWEST_TOYS)
+        return job.distribution(grid, self.runner.tally(job, grid, most, needed, self.is_coarse))

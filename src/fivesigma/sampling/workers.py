@@ -73,7 +73,7 @@ class Workers(ABC):
                     continue
                 if self.wants_again(future):
                     start(key, item, again=True)
-                else:
+                elif waiting():  # a task that ended after the stop may have been cut short by it
                     yield key, self.result(future)
         finally:
             for future, _, _ in pending.values():
