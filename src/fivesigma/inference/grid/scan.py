@@ -43,7 +43,8 @@ def grid(
     fails is reported with the rest. The other keywords are those of ``TestOptions``; shards and clusters split the grid
     by points, for either method.
     """
-    mu, method, cl = strength("mu", mu), choice("method", method, METHODS), level(cl)
+    mu, method = strength("mu", mu), choice("method", method, METHODS)
+    level(cl)
     return _grid(read_signals(models, labels, only), mu=mu, method=method, cl=cl, limits=limits, **options)
 
 
