@@ -5,6 +5,30 @@ from typing import Annotated, Any
 
 import typer
 
+from ..errors import InputError
+
+ENSEMBLE_HELP = "checked (default), plug-in, prior-predictive, posterior-predictive or conditional."
+Methods = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A method to show. Repeats.")]
+Beta = Annotated[
+    float | None, typer.Option(metavar="B", help="The chance that the confidence set misses. Default: 1.97e-9.")
+]
+Treat = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=HOW", help="Treat a nuisance, group or glob as plug-in, prior or supremum. Repeats."),
+]
+
+
+def treatments(texts: list[str] | None) -> dict[str, str] | None:
+    """The ``--treat`` options as the library takes them, in the order in which they were last given."""
+    found: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, how = (part.strip() for part in text.rpartition("="))
+        if not (name and equals):
+            raise InputError(f"--treat {text}: expected NAME=plug-in, NAME=prior or NAME=supremum")
+        found.pop(name, None)
+        found[name] = how.lower()
+    return found or None
+
 
 @dataclass(frozen=True)
 class Data:
@@ -23,9 +47,8 @@ class Test:
     """The statistic, the ensemble and the hypotheses."""
 
     statistic: Annotated[str | None, typer.Option(metavar="NAME", help="lhc (default), tevatron, lep or count.")] = None
-    ensemble: Annotated[
-        str | None, typer.Option(metavar="NAME", help="checked (default), plug-in or prior-predictive.")
-    ] = None
+    ensemble: Annotated[str | None, typer.Option(metavar="NAME", help=ENSEMBLE_HELP)] = None
+    treat: Treat = None
     alternative: Annotated[
         str | None, typer.Option(metavar="MODEL", help="A test hypothesis that need not contain the null.")
     ] = None
@@ -35,4 +58,4 @@ class Test:
         from ..io import load
 
         models = {name: load(path) for name in ("alternative", "truth") if (path := getattr(self, name))}
-        return vars(self) | models
+        return vars(self) | models | {"treat": treatments(self.treat)}

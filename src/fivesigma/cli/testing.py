@@ -4,12 +4,16 @@ from typing import Annotated
 
 import typer
 
-from .options import Data, Test
+from .options import Beta, Data, Methods, Test, Treat, treatments
 from .output import Output
 from .source import Source
 from .toys import Toys
 
 Method = Annotated[str, typer.Option(metavar="NAME", help="toys or asymptotic.")]
+Rival = Annotated[float, typer.Option(help="The rival signal strength of the tevatron and lep statistics.")]
+SIGNIFICANCE_METHODS = (
+    "toys, asymptotic, bartlett, double-bootstrap, fast-double-bootstrap, supremum or confidence-set."
+)
 
 
 def significance(
@@ -18,14 +22,34 @@ def significance(
     data: Data,
     toys: Toys,
     output: Output,
-    method: Method = "toys",
-    mu: Annotated[float, typer.Option(help="The rival signal strength of the tevatron and lep statistics.")] = 1.0,
+    method: Annotated[str, typer.Option(metavar="NAME", help=SIGNIFICANCE_METHODS)] = "toys",
+    mu: Rival = 1.0,
+    beta: Beta = None,
+    discrepancy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="chi-square or deviance, in the posterior-predictive ensemble.")
+    ] = None,
 ) -> None:
     """How surprising are the data without a signal?"""
     model, options = source.load(), test.keywords() | data.keywords() | toys.keywords()
     from ..inference.significance import significance
 
-    output.show(significance(model, method=method, mu=mu, **options))
+    output.show(significance(model, method=method, mu=mu, beta=beta, discrepancy=discrepancy, **options))
+
+
+def compare(
+    source: Source,
+    data: Data,
+    toys: Toys,
+    output: Output,
+    method: Methods = None,
+    treat: Treat = None,
+    beta: Beta = None,
+) -> None:
+    """Every p value that applies to a model, side by side."""
+    model, options = source.load(), data.keywords() | toys.keywords()
+    from ..inference.compare import compare
+
+    output.show(compare(model, methods=method, treat=treatments(treat), beta=beta, **options))
 
 
 def cls(
@@ -52,4 +76,4 @@ def fit(source: Source, data: Data, output: Output) -> None:
     output.show(fit(model, **data.keywords()))
 
 
-COMMANDS = (significance, cls, fit)
+COMMANDS = (significance, compare, cls, fit)

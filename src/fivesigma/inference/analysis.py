@@ -1,9 +1,10 @@
 """A model with the data to analyse: its global fits, its Asimov data, and the ensembles that follow from them."""
 
+import copy
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
-from typing import TypedDict
+from typing import Any, Self, TypedDict
 
 import numpy as np
 
@@ -12,11 +13,16 @@ from ..engine import Fitter, Landscape, Likelihood, find_minimum
 from ..errors import InputError
 from ..model import Model
 from ..model.names import suggestion
-from ..sampling import Ensemble, has_prior
+from ..sampling import Ensemble
+from ..sampling.conditional import ConditionalEnsemble
+from ..sampling.predictive import PredictiveEnsemble, posterior_draws
 from .hypotheses import TRUTH, with_truth
+from .treatments import TREATMENTS, about_treatments, drawn_from_priors, marked
 
 NOTHING = 1e-60
 """A yield below this is no yield at all."""
+JOINT_ENSEMBLES = ("posterior-predictive", "conditional")
+"""These handle all nuisances together, so they take no treatments."""
 
 
 class DataOptions(TypedDict, total=False):
@@ -48,7 +54,9 @@ def strength(option: str, mu: float, signed: bool = False) -> float:
 class Analysis:
     """The start of every calculation. ``observed`` holds the fits to the data, which are made when first asked for.
 
-    With ``truth``, toys come from that model, fitted to the data in its own right.
+    With ``truth``, toys come from that model, fitted to the data in its own right. ``seed`` is that of posterior
+    samples, and ``own_statistic`` makes the user's statistic with a given sign. A search for the worst case names the
+    ensembles that it has ``moved``, and leaves where it ended in ``worst`` and among the ``notes``.
     """
 
     def __init__(
@@ -77,7 +85,21 @@ class Analysis:
             self.data = likelihood.expected_data(point)
             self.notes.append(f"The data were replaced by the nominal expectation at a signal strength of {mu:g}.")
         self.fitter = Fitter(likelihood)
+        self.notes += about_treatments(likelihood)
+        self.seed = 0
+        self.own_statistic: Callable[[float], Any] | None = None
+        self.moved: dict[str, tuple[str, Bools, Floats]] = {}
+        self.worst: dict[str, float] = {}
         self._asimov: dict[float, Landscape] = {}
+        self._posteriors: dict[float, Floats] = {}
+
+    def with_data(self, data: Floats) -> Self:
+        """The same analysis of another data set."""
+        other = copy.copy(self)
+        vars(other).pop("observed", None)
+        other.data, other.notes = data, list(self.notes)
+        other.moved, other.worst, other._asimov, other._posteriors = {}, {}, {}, {}
+        return other
 
     @cached_property
     def observed(self) -> Landscape:
@@ -123,9 +145,30 @@ class Analysis:
         return find_minimum(self.fitter, self.data, bounds, point).point
 
     def ensemble(self, name: str, mu: float) -> Ensemble:
-        """The ``plug-in`` or the ``prior-predictive`` ensemble at a signal strength."""
-        drawn = has_prior(self.likelihood) & (name == "prior-predictive")
-        return Ensemble(self.likelihood, self.generating_point(mu), self.data, drawn)
+        """A named ensemble at a signal strength, with each nuisance's own treatment."""
+        likelihood, point = self.likelihood, self.generating_point(mu)
+        if name in JOINT_ENSEMBLES and marked(likelihood, *TREATMENTS).any():
+            raise InputError(
+                f"{self.model.source}: the {name} ensemble handles all nuisances alike, and takes no treatments"
+            )
+        if name == "conditional":
+            return ConditionalEnsemble(likelihood, point, self.data)
+        if name == "posterior-predictive":
+            return PredictiveEnsemble(likelihood, self.data, self.posterior(mu))
+        if name in self.moved:
+            name, chosen, values = self.moved[name]
+            point = point.copy()
+            point[chosen] = values
+        return Ensemble(likelihood, point, self.data, drawn_from_priors(likelihood, name))
+
+    def posterior(self, mu: float) -> Floats:
+        """Draws from the nuisances' posterior at a signal strength, as ``[chain, step, parameter]``."""
+        if TRUTH in self.likelihood.names:
+            raise InputError("truth: the posterior-predictive ensemble draws from the posterior of the fitted model")
+        if mu not in self._posteriors:
+            fixed = self.observed.at(mu).point[None, None]
+            self._posteriors[mu] = posterior_draws(self.observed, mu, self.seed) if self.nuisances.any() else fixed
+        return self._posteriors[mu]
 
     def _refuse(self, bad: Bools, values: Floats, cause: str) -> None:
         for b in np.flatnonzero(bad):

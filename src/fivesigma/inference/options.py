@@ -1,15 +1,18 @@
 """The keywords that the hypothesis tests share, checked and turned into an analysis and a sampler."""
 
+import functools
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..model import Model
 from ..sampling import Sampler, ToyOptions
-from .analysis import Analysis, DataOptions, choice, strength
+from .analysis import JOINT_ENSEMBLES, Analysis, DataOptions, choice, strength
 from .calibration import ENSEMBLES
+from .custom import Function, FunctionStatistic
 from .hypotheses import with_alternative
 from .statistics import STATISTICS
+from .treatments import treated, untreated
 
 METHODS = ("toys", "asymptotic")
 
@@ -17,13 +20,16 @@ METHODS = ("toys", "asymptotic")
 class TestOptions(DataOptions, ToyOptions, total=False):
     """The keywords of a hypothesis test, with those of ``DataOptions`` and ``ToyOptions``.
 
-    ``statistic`` is ``lhc`` (the default), ``tevatron``, ``lep`` or ``count``. ``ensemble`` is ``checked`` (the default
-    for toys), ``plug-in`` or ``prior-predictive``. ``alternative`` is a test hypothesis that need not contain the null,
-    and ``truth`` is a model from which to draw the toys.
+    ``statistic`` is ``lhc`` (the default), ``tevatron``, ``lep``, ``count``, or a function from rows of counts to
+    one number each, the larger the more signal-like. ``ensemble`` is ``checked`` (the default for toys), ``plug-in``,
+    ``prior-predictive``, ``posterior-predictive`` or ``conditional``. ``treat`` maps names, groups or globs of
+    nuisances to ``plug-in``, ``prior`` or ``supremum``. ``alternative`` is a test hypothesis that need not contain the
+    null, and ``truth`` is a model from which to draw the toys.
     """
 
-    statistic: str | None
+    statistic: str | Function | None
     ensemble: str | None
+    treat: Mapping[str, str] | None
     alternative: Model | None
     truth: Model | None
 
@@ -58,14 +64,18 @@ def prepare(
         raise TypeError(f"unexpected keyword {name!r}; the options are {', '.join(TestOptions.__annotations__)}")
     choice("method", method, methods)
     alternative, truth, mu = options.get("alternative"), options.get("truth"), strength("mu", mu)
-    statistic = choice("statistic", options.get("statistic") or ("tevatron" if alternative else "lhc"), STATISTICS)
+    asked = options.get("statistic") or ("tevatron" if alternative else "lhc")
+    statistic = "custom" if callable(asked) else choice("statistic", asked, STATISTICS)
     ensemble = choice("ensemble", options.get("ensemble") or ("checked" if method == "toys" else "plug-in"), ENSEMBLES)
     if rival_only and mu == 0:
         raise InputError("mu: the rival to no signal needs a strength above 0")
     if method == "asymptotic":
-        for name in ("precision", "toys"):
-            if options.get(name) is not None:
+        for name in ("precision", "toys", "treat"):
+            if options.get(name) not in (None, {}):
                 raise InputError(f"{name}: the asymptotic method draws no toys")
+        if statistic == "custom" or ensemble in JOINT_ENSEMBLES:
+            subject = "a statistic of your own" if statistic == "custom" else f"the {ensemble} ensemble"
+            raise InputError(f"method: there is no asymptotic formula for {subject}; use toys")
         if truth and statistic == "lhc":
             raise InputError("truth: the asymptotic formula for the lhc statistic takes the fitted model to be true")
         ensemble = "plug-in" if ensemble == "checked" else ensemble
@@ -73,6 +83,15 @@ def prepare(
         if statistic == "lhc":
             raise InputError("statistic: lhc needs nested hypotheses; with an alternative use tevatron, lep or count")
         model, mu = with_alternative(model, alternative, mu), 1.0
+    if ensemble in JOINT_ENSEMBLES:
+        if options.get("treat"):
+            raise InputError(
+                f"treat: the {ensemble} ensemble handles all nuisances alike; use plug-in or prior-predictive"
+            )
+        model = untreated(model, ensemble)
     sampler = Sampler(**subset(options, ToyOptions))
-    analysis = Analysis(model, truth=truth, **subset(options, DataOptions))
+    analysis = Analysis(treated(model, options.get("treat")), truth=truth, **subset(options, DataOptions))
+    analysis.seed = sampler.seed
+    if callable(asked):
+        analysis.own_statistic = functools.partial(FunctionStatistic, asked, analysis.likelihood)
     return Test(analysis, sampler, statistic, ensemble, mu, alternative is not None)

@@ -2,66 +2,43 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Unpack
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack
 
 import numpy as np
 from scipy.special import ndtr
 
+from ..errors import InputError
 from ..model import Model
-from ..result import NOT_IN_JSON, Result, Summary, Table, rounded
-from ..sampling import Distribution, Sampler, Tail
+from ..result import NOT_IN_JSON, Result, Summary, Table
+from ..sampling import Tail
+from ..sampling.batch import batchable
 from . import notes
-from .analysis import NOTHING, Analysis
+from .adjustments import ADJUSTMENTS, Adjusted
+from .analysis import JOINT_ENSEMBLES, NOTHING, Analysis, choice
 from .asymptotics import asymptotic_z
-from .calibration import calibrate, exact_distributions
-from .options import TestOptions, prepare
+from .calibration import calibrate
+from .custom import DISCREPANCIES, Discrepancy, Function, FunctionStatistic
+from .options import Test, TestOptions, prepare
+from .pvalue import PValue, effort, null_tail
 from .statistics import ProfileRatio, TestStatistic, build_statistic
+from .treatments import treated
 
-BOUND_EVENTS = 3.0
-"""A tail that no plain toy reached holds fewer than this many, at 95% confidence."""
+__all__ = ["METHODS", "PValue", "Significance", "effort", "null_tail", "significance"]
 
-
-@dataclass(frozen=True)
-class PValue:
-    """A p value and its one-sided significance. If ``is_bound``, no toy reached the tail: p is less, and z more."""
-
-    p: float
-    z: float
-    p_error: float = 0.0
-    z_error: float = 0.0
-    toys: int = 0
-    failed_toys: int = 0
-    is_bound: bool = False
-    distribution: Distribution | None = field(default=None, repr=False, compare=False, metadata=NOT_IN_JSON)
-
-    @classmethod
-    def of(cls, distribution: Distribution, threshold: float) -> "PValue":
-        """The tail of a distribution."""
-        tail = distribution.tail(threshold)
-        is_bound = tail.toys == 0 and not distribution.exact
-        if is_bound:
-            tail = Tail(math.log(-math.expm1(-BOUND_EVENTS / distribution.toys)))
-        counts = distribution.toys, distribution.tally.failed
-        return cls(tail.p, tail.z, tail.p if is_bound else tail.error, tail.z_error, *counts, is_bound, distribution)
-
-    @property
-    def boldness(self) -> tuple[float, float]:
-        return max(self.z, -3), self.z_error
-
-    def cells(self) -> tuple[str, str]:
-        """z and p in words."""
-        if self.is_bound:
-            return f"z > {self.z:.2f}", f"p < {self.p:.2g}"
-        return f"z = {rounded(self.z, self.z_error)}", f"p = {rounded(self.p, self.p_error)}"
+WORST_CASES = ("supremum", "confidence-set")
+METHODS = ("toys", "asymptotic", *ADJUSTMENTS, *WORST_CASES)
+BETA = 1.97e-9
+"""The default chance that the confidence set misses: six sigma, two-sided."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Significance(Result):
     """The evidence against no signal.
 
-    ``q`` is the observed statistic and ``mu`` the best-fit signal strength. ``ensembles`` holds what each ensemble
-    that was run gave; the other fields repeat the one named by ``ensemble``. ``toys`` is 0 for an exact sum.
+    ``q`` is the observed statistic (a discrepancy's posterior mean) and ``mu`` the best-fit signal strength.
+    ``ensembles`` holds the tail in each ensemble that was run. The answer repeats the one named by ``ensemble``, unless
+    the method adjusts it. ``toys`` is 0 for an exact sum. ``worst`` has the nuisances' values in a worst case.
     """
 
     p: float
@@ -75,106 +52,179 @@ class Significance(Result):
     failed_toys: int
     asymptotic: PValue
     ensembles: Mapping[str, PValue]
+    worst: Mapping[str, float] = field(default_factory=dict)
+    beta: float | None = None
+    bartlett_factor: float | None = None
     threshold: float = field(default=math.nan, repr=False, metadata=NOT_IN_JSON)
 
+    @property
+    def answer(self) -> PValue:
+        return PValue(self.p, self.z, self.p_error, self.z_error, self.toys, self.failed_toys, self.is_bound)
+
     def summary(self) -> Summary:
-        z, p = PValue(self.p, self.z, self.p_error, self.z_error, is_bound=self.is_bound).cells()
-        rows = [(name, *found.cells(), effort(found.distribution)) for name, found in self.ensembles.items()]
-        rows.append(("asymptotic", *self.asymptotic.cells(), ""))
-        facts = [("observed statistic", f"{self.q:.5g}")]
-        facts += [] if self.mu is None else [("best-fit signal strength", f"{self.mu:.4g}")]
+        z, p = self.answer.cells()
+        rows = [(self.method, z, p, f"{self.toys:,} toys" * bool(self.toys))] * (
+            self.method in (*ADJUSTMENTS, "confidence-set")
+        )
+        suffix = ", at its worst" * bool(self.worst)
+        rows += [(name + suffix, *found.cells(), effort(found.distribution)) for name, found in self.ensembles.items()]
+        rows += [] if math.isnan(self.asymptotic.p) else [("asymptotic", *self.asymptotic.cells(), "")]
+        numbers = {
+            "observed statistic": self.q,
+            "best-fit signal strength": self.mu,
+            "Bartlett's factor": self.bartlett_factor,
+            "beta": self.beta,
+        }
+        facts = [(name, f"{number:.5g}") for name, number in numbers.items() if number is not None]
         return Summary(f"Significance: {z}, {p}", [Table(rows), Table(facts)])
 
 
-def effort(*distributions: Distribution | None) -> str:
-    """How distributions were found, in a few words."""
-    made = [distribution for distribution in distributions if distribution]
-    if not made or made[0].exact:
-        return "exact sum" if made else ""
-    sampling = "importance-sampled " if any(distribution.weighted for distribution in made) else ""
-    return f"{sum(distribution.toys for distribution in made):,} {sampling}toys"
-
-
+@batchable
 def significance(
-    model: Model, *, method: str = "toys", mu: float = 1.0, **options: Unpack[TestOptions]
+    model: Model,
+    *,
+    method: str = "toys",
+    mu: float = 1.0,
+    beta: float | None = None,
+    discrepancy: str | Function | None = None,
+    **options: Unpack[TestOptions],
 ) -> Significance:
-    """The p value of the data under no signal, by pseudo-experiments or asymptotically.
+    """The p value of the data under no signal, by one of ``METHODS``.
 
-    ``mu`` is the rival signal strength of the statistics that need one, ``tevatron`` and ``lep``. The other keywords
-    are those of ``TestOptions``.
+    ``mu`` is the rival signal strength of the statistics that need one, ``tevatron`` and ``lep``. ``beta`` is the
+    chance that the confidence set misses. A ``discrepancy`` takes the statistic's place in the posterior-predictive
+    ensemble: ``chi-square``, ``deviance``, or a function of rows of counts and of their expectations. The other
+    keywords are those of ``TestOptions``.
     """
-    test = prepare(model, method, mu, options, rival_only=True)
+    if beta is not None and (method != "confidence-set" or not 0 < beta < 1):
+        raise InputError(f"beta: the confidence-set method alone takes it, between 0 and 1; not {method} with {beta:g}")
+    keywords: dict[str, Any] = dict(options)
+    if discrepancy is not None:
+        keywords["ensemble"] = _ensemble_of_discrepancy(method, keywords)
+        function = (
+            discrepancy if callable(discrepancy) else DISCREPANCIES[choice("discrepancy", discrepancy, DISCREPANCIES)]
+        )
+    if method in WORST_CASES:
+        model = with_worst_cases(model, method, keywords)
+    test = prepare(model, method, mu, keywords, methods=METHODS, rival_only=True)
+    with test.sampler:
+        if discrepancy is None:
+            return assess(test, method, build_statistic(test.statistic, test.analysis, 0, test.mu), beta)
+        test = test._replace(statistic=f"{'custom' if callable(discrepancy) else discrepancy} discrepancy")
+        return assess(test, method, Discrepancy(function, test.analysis.likelihood, test.analysis.counts))
+
+
+def with_worst_cases(model: Model, method: str, options: Mapping[str, Any]) -> Model:
+    """The model with its nuisances to search marked: unless some already are, all that have no other treatment."""
+    if options.get("ensemble") in JOINT_ENSEMBLES:
+        raise InputError(f"ensemble: {options['ensemble']} leaves no nuisance for the {method} method to search")
+    model = treated(model, options.get("treat"))
+    nuisances = [p for p in model.parameters if not p.fixed and p.name != model.poi]
+    if any(p.treatment == "supremum" for p in nuisances):
+        return model
+    return treated(model, {p.name: "supremum" for p in nuisances if not p.treatment})
+
+
+def _ensemble_of_discrepancy(method: str, options: Mapping[str, Any]) -> str:
+    if options.get("statistic"):
+        raise InputError("give a statistic or a discrepancy, not both")
+    if options.get("ensemble") not in (None, "posterior-predictive") or method not in ("toys", "double-bootstrap"):
+        raise InputError(
+            "discrepancy: it depends on the parameters, so it needs the posterior-predictive ensemble, "
+            "with the method toys or double-bootstrap"
+        )
+    return "posterior-predictive"
+
+
+def assess(test: Test, method: str, statistic: TestStatistic, beta: float | None = None) -> Significance:
+    """Run a prepared test, whose sampler has been entered."""
     analysis, sampler = test.analysis, test.sampler
-    with sampler:
-        statistic = build_statistic(test.statistic, analysis, 0, test.mu)
-        observed = statistic.observe(analysis.observed)
-        z = asymptotic_z(analysis, statistic, test.ensemble)
-        asymptotic = PValue(float(ndtr(-z)), z)
-        remarks = [*analysis.notes, *notes.about_fits(analysis, None, 0)]
-        chosen, found, untrusted = test.ensemble, {}, None
-        if settled := _settled_without_toys(analysis, statistic, observed.value):
-            answer, reason = settled
-            asymptotic, chosen = answer, "plug-in" if chosen == "checked" else chosen
-            remarks.append(reason)
-        elif method == "asymptotic":
-            answer = asymptotic
-            remarks += notes.about_few_events(analysis, analysis.best_strength or test.mu)
-        else:
-            chosen, found = calibrate(
-                analysis, test.ensemble, sampler, lambda e, s: null_tail(analysis, statistic, observed.threshold, e, s)
-            )
-            answer = found[chosen]
-            remarks += _about_toys(analysis, statistic, sampler, chosen, found, asymptotic)
-            assert answer.distribution
-            untrusted = notes.distrust("p", answer.distribution, answer.distribution.tail(observed.threshold))
+    beta = (beta or BETA) if method == "confidence-set" else None
+    if method in ADJUSTMENTS:
+        ADJUSTMENTS[method].check(test, method)
+    if test.ensemble == "conditional":  # it is refused, if at all, whatever the data show
+        analysis.ensemble(test.ensemble, 0)
+    value, threshold, asymptotic = _observe(test, statistic)
+    remarks = list(notes.about_fits(analysis, None, 0))
+    if settled := _settled_without_toys(analysis, statistic, value):
+        asymptotic = asymptotic if math.isnan(asymptotic.p) else settled.answer
+        outcome, chosen = settled, "plug-in" if test.ensemble == "checked" else test.ensemble
+    elif method == "asymptotic":
+        few = notes.about_few_events(analysis, analysis.best_strength or test.mu)
+        outcome, chosen = Adjusted(asymptotic, {}, list(few)), test.ensemble
+    elif method in ADJUSTMENTS:
+        outcome, chosen = ADJUSTMENTS[method].run(test, statistic, threshold), test.ensemble
+    else:
+        chosen, found = calibrate(
+            analysis, test.ensemble, sampler, lambda e, s: null_tail(analysis, statistic, threshold, e, s), beta
+        )
+        outcome = Adjusted(found[chosen], found, list(_about_toys(analysis, statistic, chosen, found, asymptotic)))
+    answer, untrusted = outcome.answer if beta is None else _plus(outcome.answer, beta), outcome.untrusted
+    if chosen in outcome.ensembles and (distribution := outcome.ensembles[chosen].distribution):
+        outcome.notes.extend(notes.about_toys("p", distribution, distribution.tail(threshold), sampler))
+        untrusted = untrusted or notes.distrust("p", distribution, distribution.tail(threshold))
     return Significance(
         **{name: getattr(answer, name) for name in ("p", "p_error", "z", "z_error", "is_bound", "toys", "failed_toys")},
-        q=math.inf if settled and answer.p == 0 and statistic.fitted else statistic.junk_sign * observed.value + 0.0,
+        q=math.inf if settled and settled.answer.p == 0 and statistic.fitted else statistic.junk_sign * value + 0.0,
         mu=None if test.has_alternative else analysis.best_strength,
         asymptotic=asymptotic,
-        ensembles=found,
-        threshold=observed.threshold,
+        ensembles=outcome.ensembles,
+        worst=analysis.worst,
+        beta=beta,
+        bartlett_factor=outcome.factor,
+        threshold=threshold,
         method=method,
         statistic=test.statistic,
         ensemble=chosen,
         seed=sampler.seed,
-        notes=tuple(remarks),
+        notes=(*analysis.notes, *remarks, *outcome.notes),
         untrusted=untrusted,
     )
 
 
-def null_tail(
-    analysis: Analysis, statistic: TestStatistic, threshold: float, ensemble: str, sampler: Sampler
-) -> PValue:
-    """The tail of a statistic without a signal, in one ensemble."""
-    exact = exact_distributions(analysis, ensemble, statistic, [0], threshold, sampler)
-    if exact:
-        return PValue.of(exact[0], threshold)
-    label = f"{ensemble} toys without signal"
-    return PValue.of(sampler.distribution(label, analysis.ensemble(ensemble, 0), statistic, threshold), threshold)
+def _observe(test: Test, statistic: TestStatistic) -> tuple[float, float, PValue]:
+    """The observed value, where its tail starts, and the asymptotic p value: not a number if there is no formula."""
+    analysis, unknown = test.analysis, PValue(math.nan, math.nan)
+    if isinstance(statistic, Discrepancy):
+        draws = np.vstack(analysis.posterior(0))  # type: ignore[call-overload]
+        expected = np.maximum(analysis.likelihood.yields(draws), 0)
+        return (
+            float(statistic.at(np.broadcast_to(analysis.counts, expected.shape), expected, draws).mean()),
+            0.0,
+            unknown,
+        )
+    observed = statistic.observe(analysis.observed)
+    if isinstance(statistic, FunctionStatistic):
+        return observed.value, observed.threshold, unknown
+    z = asymptotic_z(analysis, statistic, test.ensemble)
+    return observed.value, observed.threshold, PValue(float(ndtr(-z)), z)
 
 
-def _settled_without_toys(analysis: Analysis, statistic: TestStatistic, value: float) -> tuple[PValue, str] | None:
+def _plus(found: PValue, beta: float) -> PValue:
+    if found.p == 1:
+        return found
+    total = min(found.p + beta, 1)
+    tail = Tail(math.log(total), found.p_error / total)
+    return replace(found, p=total, z=tail.z, z_error=0.0 if found.is_bound else tail.z_error)
+
+
+def _settled_without_toys(analysis: Analysis, statistic: TestStatistic, value: float) -> Adjusted | None:
     if isinstance(statistic, ProfileRatio) and value == 0 and not statistic.signed:
-        return PValue(1.0, 0.0), "There is no excess: the best fit has no signal. So q = 0, p = 1 and z = 0."
+        return Adjusted(
+            PValue(1.0, 0.0), {}, ["There is no excess: the best fit has no signal. So q = 0, p = 1 and z = 0."]
+        )
     for b in np.flatnonzero(
         (analysis.counts > 0) & (analysis.likelihood.yields(analysis.generating_point(0)) < NOTHING)
     ):
-        where = analysis.likelihood.bin_name(b)
-        return PValue(0.0, math.inf), f"p is exactly 0: events were seen in {where}, where no background is possible."
+        reason = f"events were seen in {analysis.likelihood.bin_name(b)}, where no background is possible"
+        return Adjusted(PValue(0.0, math.inf), {}, [f"p is exactly 0: {reason}."])
     return None
 
 
 def _about_toys(
-    analysis: Analysis,
-    statistic: TestStatistic,
-    sampler: Sampler,
-    chosen: str,
-    found: dict[str, PValue],
-    asymptotic: PValue,
+    analysis: Analysis, statistic: TestStatistic, chosen: str, found: dict[str, PValue], asymptotic: PValue
 ) -> Iterator[str]:
-    answer, observed = found[chosen], statistic.observe(analysis.observed)
-    assert answer.distribution
+    answer = found[chosen]
     if answer.is_bound:
         yield f"None of the {answer.toys:,} toys reached the observed value, so p is a bound, at 95% confidence."
     else:
@@ -182,5 +232,6 @@ def _about_toys(
     claims = {name: one.boldness for name, one in found.items()}
     yield from notes.about_ensembles(analysis, chosen, claims, {name: one.cells()[0] for name, one in found.items()})
     if "plug-in" in found and statistic.fitted:
-        yield from notes.about_displacement(analysis, 0, observed.gradient)
-    yield from notes.about_toys("p", answer.distribution, answer.distribution.tail(observed.threshold), sampler)
+        yield from notes.about_displacement(analysis, 0, statistic.observe(analysis.observed).gradient)
+    if analysis.worst and not statistic.fitted:
+        yield "This statistic's tail, unlike a likelihood ratio's, follows the nuisances, so their range sets its p."
