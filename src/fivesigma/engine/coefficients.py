@@ -39,7 +39,7 @@ def rate_term(rate: Rate) -> tuple[bool, Even, float, float]:
 
 
 def shape_term(shape: Shape, up: Any, down: Any) -> tuple[Even, Any, Any]:
-    """The even function and coefficients that give the changes ``up`` and ``down`` where the shape has its templates."""
+    """The even function and coefficients that give the changes ``up`` and ``down`` at the shape's templates."""
     if shape.morph == "horizontal" or shape.interpolation == "code0":
         even = CORNER
     elif shape.interpolation == "code2":

@@ -36,6 +36,11 @@ class Fits(NamedTuple):
     def improve(self, rows: Ints, other: "Fits") -> None:
         """Replace these rows by the fits in ``other`` where those are better. Convergence settles a close call."""
         margin = 2 * solver.STALLED_ACCURACY * (other.converged.astype(float) - self.converged[rows])
+        # On a wall a rough fit errs on the low side, so accuracy counts too.
+        margin += 2 * (
+            np.minimum(self.accuracy[rows], solver.STALLED_ACCURACY)
+            - np.minimum(other.accuracy, solver.STALLED_ACCURACY)
+        )
         better = (other.deviance < self.deviance[rows] + margin) | np.isnan(self.deviance[rows])
         evaluations = self.evaluations[rows] + other.evaluations
         for mine, theirs in zip(self, other, strict=True):
@@ -48,15 +53,19 @@ class Fitter:
 
     Where it is cheap, each fit is preconditioned by its own Hessian. Otherwise all share the inverse Fisher matrix of
     the reference, and only the fits that this does not serve (walls, distant minima) go on with their own.
+    ``own_hessian`` overrides the choice.
     """
 
-    def __init__(self, likelihood: Likelihood, reference: Floats | None = None) -> None:
+    def __init__(
+        self, likelihood: Likelihood, reference: Floats | None = None, own_hessian: bool | None = None
+    ) -> None:
         self.likelihood = likelihood
         self.reference = likelihood.nominal if reference is None else reference
         layout = likelihood.layout
         fewer, more = sorted((layout.n_global, len(layout.bins)))
         evaluation = 20 * len(layout.rates) + 5 * len(layout.terms) + 15 * len(layout.rows) + 150 * len(layout.bins)
-        self._prefers_own = fewer * fewer * (more / 2 + fewer / 6) < evaluation + 60 * layout.n_global
+        cheap = fewer * fewer * (more / 2 + fewer / 6) < evaluation + 60 * layout.n_global
+        self._prefers_own = cheap if own_hessian is None else own_hessian
         self._affords_own = sum(own_hessian_items(layout)) * LANES * 8 < OWN_HESSIAN_BYTES
 
     def fit(self, data: Floats, starts: Floats, bounds: Bounds, accuracy: float = LOOSE, wells: bool = True) -> Fits:

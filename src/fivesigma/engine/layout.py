@@ -32,7 +32,7 @@ class Compiled(NamedTuple):
 
 
 def compile_model(model: Model) -> Compiled:
-    """The tables of a model. Scales of free parameters and the stiffness of walls are left for the caller to measure."""
+    """The tables of a model. The caller measures the scales of free parameters and the stiffness of walls."""
     builder = _Builder(model)
     first_bin = 0
     for channel in model.channels:

@@ -75,10 +75,10 @@ def find_minimum(fitter: Fitter, data: Floats, bounds: Bounds, seeds: Floats, st
     likelihood, rng = fitter.likelihood, np.random.default_rng(0)
     found = fitter.fit(data, np.atleast_2d(seeds), bounds)
     spent = hits = 0
-    while starts and likelihood.n_global:
+    while starts and likelihood.n_global:  # the first round stays in the wells that it finds, to show them
         order = np.argsort(found.deviance)
         centres = found.points[order[np.arange(starts) % min(len(order), 3)]]
-        tried = fitter.fit(data, scatter(likelihood, data[None], centres, rng), bounds)
+        tried = fitter.fit(data, scatter(likelihood, data[None], centres, rng), bounds, wells=spent > 0)
         lowest = found.deviance[order[0]]
         found = _distinct(likelihood, _join(found, tried))
         hits = np.count_nonzero(tried.deviance < found.deviance[0] + 0.01) + hits * (found.deviance[0] > lowest - 0.01)
@@ -91,7 +91,8 @@ def find_minimum(fitter: Fitter, data: Floats, bounds: Bounds, seeds: Floats, st
         ):
             break
         starts = spent
-    found = _distinct(likelihood, found)
+    if len(found.points) > 1:
+        found = _distinct(likelihood, _join(found, fitter.fit(data, _distinct(likelihood, found).points, bounds)))
     found.improve(np.arange(len(found.points)), fitter.fit(data, found.points, bounds, TIGHT, wells=False))
     return Minimum(_distinct(likelihood, found))
 

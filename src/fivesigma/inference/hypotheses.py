@@ -24,7 +24,10 @@ def with_alternative(null: Model, alternative: Model, mu: float = 1.0) -> Model:
 
 
 def with_truth(model: Model, truth: Model) -> Model:
-    """A model that turns into ``truth`` when the fixed parameter ``TRUTH`` is set to 1. They share the signal strength."""
+    """A model that turns into ``truth`` when the fixed parameter ``TRUTH`` is set to 1.
+
+    The two share the signal strength.
+    """
     if truth.poi and model.poi:
         truth = truth.rename({truth.poi: model.poi})
     shared = {p.name: p for p in model.parameters if p.name == model.poi or p.fixed}

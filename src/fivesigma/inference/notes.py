@@ -85,8 +85,8 @@ def about_few_events(analysis: Analysis, mu: float) -> Iterator[str]:
     share = signal**2 / (background + signal / 2 + NOTHING)
     if share.sum() > 0 and (events := share.sum() ** 2 / np.sum(share**2 / (background + NOTHING))) < FEW_EVENTS:
         yield (
-            f"The sensitivity rests on about {round(events, 3):.2g} background events, too few for the asymptotic formula to "
-            "be reliable. The default method, toys, does not need it."
+            f"The sensitivity rests on about {round(events, 3):.2g} background events, too few for the "
+            "asymptotic formula to be reliable. The default method, toys, does not need it."
         )
 
 
@@ -128,9 +128,9 @@ def about_toys(name: str, distribution: Distribution, tail: Tail, sampler: Sampl
             f"moved {distribution.audit.overturned:.0%} of {name} across the threshold."
         )
     if distribution.weighted and tail.largest > 0.1:
-        yield f"One toy carries {tail.largest:.0%} of {name}, so its error is itself uncertain. More toys will settle it."
+        yield f"One toy carries {tail.largest:.0%} of {name}, so its error is itself uncertain. More toys would help."
     if tail.toys and not sampler.reached_precision(tail, tails):
-        yield f"The run ended at {distribution.toys:,} toys, with {name} known to {tail.relative_error:.1%}, short of the precision."
+        yield f"The run gave up at {distribution.toys:,} toys, with {name} known only to {tail.relative_error:.1%}."
 
 
 def distrust(name: str, distribution: Distribution, tail: Tail) -> str | None:

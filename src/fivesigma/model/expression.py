@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -49,8 +49,13 @@ def substitute(expression: Expression, replacements: Mapping[str, Expression]) -
 
 def evaluate(expression: Expression, values: Mapping[str, float]) -> float:
     """The expression's value: NaN or infinite where it is undefined."""
+    return float(evaluate_arrays(expression, values))
+
+
+def evaluate_arrays(expression: Expression, values: Mapping[str, Any]) -> Any:
+    """The same, element by element."""
     if not isinstance(expression, Operation):
         return values[expression] if isinstance(expression, str) else float(expression)
     function = getattr(np, _UFUNCS.get(expression.operator, expression.operator))
     with np.errstate(all="ignore"):
-        return float(function(*[evaluate(operand, values) for operand in expression.operands]))
+        return function(*[evaluate_arrays(operand, values) for operand in expression.operands])

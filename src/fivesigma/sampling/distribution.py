@@ -55,6 +55,9 @@ class Audit(NamedTuple):
     overturned: float = 0.0
 
 
+NO_AUDIT = Audit()
+
+
 class Grid(NamedTuple):
     """The edges of a tally. ``atoms`` are the lower edges of narrow bins that each hold one repeating value."""
 
@@ -92,7 +95,7 @@ class Distribution:
     tally: Tally
     exact: bool = False
     weighted: bool = False
-    audit: Audit = Audit()
+    audit: Audit = NO_AUDIT
     window: float = -math.inf
 
     @property

@@ -180,7 +180,7 @@ class Ensemble:
         return tilts, numbers
 
     def _directions(self, numbers: Floats, gradients: Floats) -> tuple[Floats, Floats]:
-        """Gradients with respect to the data, as gradients with respect to the random numbers; and the toys' yields."""
+        """Gradients along the data, as gradients along the random numbers; and the toys' yields."""
         likelihood, n_bins = self.likelihood, self.likelihood.n_bins
         by_counts, by_parameters, means = gradients[:, :n_bins], gradients[:, n_bins:], self.means[None]
         if self.drawn.any():

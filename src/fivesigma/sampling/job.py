@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .distribution import Audit, Distribution, Grid
+from .distribution import NO_AUDIT, Audit, Distribution, Grid
 from .ensemble import Ensemble, Proposal, Toys
 from .statistic import Scores, Statistic
 from .tally import Tally
@@ -44,7 +44,7 @@ class Job:
     proposal: Proposal
     log_p: float = 0.0
     window: float = -math.inf
-    audit: Audit = Audit()
+    audit: Audit = NO_AUDIT
     ties: bool = False
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Toys, Scores]:

@@ -55,7 +55,7 @@ class Source(ABC):
         return values
 
     def standard(self, x: Floats) -> Floats:
-        """The unit normal number behind each value, which a tilt of that size would centre on; or 0 if there is none."""
+        """The unit normal number behind each value, on which a tilt of that size would centre; 0 if none."""
         return 0 * x
 
     def spread(self, per_parameter: Floats) -> Floats:

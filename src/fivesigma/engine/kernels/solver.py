@@ -134,7 +134,7 @@ def _plan_steps(layout: Layout, work: Work, search: Search, settings: Settings) 
             lane.low, lane.low_objective, lane.low_slope = 0, lane.objective, lane.slope
             lane.accuracy = expected + violation
             if lane.evaluations >= settings.max_evaluations or (stalled and not settled):
-                lane.phase, lane.converged = FINISHED, settled and violation < STALLED_ACCURACY
+                lane.phase, lane.converged = FINISHED, settled and violation < max(settings.tolerance, 1e-7)
             elif not math.isfinite(lane.objective + lane.slope):
                 lane.phase, lane.step = STARTING, 0
                 for p in range(layout.n_global):
