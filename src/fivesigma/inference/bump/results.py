@@ -8,6 +8,8 @@ from ...result import Result, Summary, Table, rounded
 from ..significance import PValue, effort
 
 TITLES = {"sup": "SupLR", "ave": "AveLR", "exp": "ExpLR"}
+POOR_FIT = 1e-3
+"""A background whose goodness of fit stays below this, even with the best signal, makes the answer meaningless."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class Bump(Result):
     """The most significant signal among many, and how surprising it is that there should be one anywhere.
 
     ``location`` is a place in the spectrum, a mass, or a point's name; ``best`` is its index in ``curve``. ``local`` is
-    asymptotic. ``global_`` (``global`` in JSON) holds a p value for each of ``sup``, ``ave`` and ``exp``, whose observed
-    values are in ``observed``, with ``exp`` as a logarithm. ``ensembles`` holds what each ensemble that was run gave.
+    asymptotic. ``global_`` (``global`` in JSON) holds a p value for each of ``sup``, ``ave`` and ``exp``. Their values
+    are in ``observed``, with ``exp`` as a logarithm. ``ensembles`` holds what each ensemble that was run gave.
     """
 
     location: float | str
@@ -109,10 +111,6 @@ class Bump(Result):
             ("goodness of fit", f"{fit.p.cells()[1]}; with the best signal, {fit.p_with_signal.cells()[1]}"),
         ]
         return Table(rows, title=f"Background: {fit.name}")
-
-
-POOR_FIT = 1e-3
-"""A background whose goodness of fit stays below this, even with the best signal, makes the answer meaningless."""
 
 
 @dataclass(frozen=True)
