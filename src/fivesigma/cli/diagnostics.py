@@ -1,12 +1,16 @@
 """Commands that check a fit, and the report."""
 
+import dataclasses
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ..errors import InputError
 from .export import Export
-from .options import Data
+from .options import Data, Test
 from .output import Output
 from .source import Source
 from .toys import Toys
@@ -137,4 +141,34 @@ def compatibility(
     output.show(compatibility(model, groups=groups, method=method, **data.keywords(), **toys.keywords()))
 
 
-COMMANDS = (pulls, correlations, impacts, yields, variations, scan, gof, compatibility)
+def report(
+    source: Source,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The page to write (.html).")],
+    test: Test,
+    data: Data,
+    toys: Toys,
+    method: Method = "toys",
+    cl: Annotated[float, typer.Option(help="The confidence level of the limit.")] = 0.95,
+    as_json: Annotated[bool, typer.Option("--json", help="Print all the results as JSON.")] = False,
+) -> None:
+    """The significance, the limit and every check, on one page."""
+    model, options = source.load(), test.keywords() | data.keywords() | toys.keywords()
+    from ..display.report import report
+
+    words = [word for group in (source, test, data, toys) for word in _words(group)]
+    command = shlex.join(["fivesigma", "report", *words, "--method", method, "--cl", str(cl), "-o", str(output)])
+    Output(as_json).show(report(model, output, method=method, cl=cl, command=command, **options))
+
+
+def _words(group: Any) -> Iterator[str]:
+    """A group's options as they would be typed, but for defaults and for where the toys run."""
+    for field in dataclasses.fields(group):
+        value, option = getattr(group, field.name), f"--{field.name.replace('_', '-')}"
+        if field.name == "model":
+            yield value
+        elif value != field.default and field.name not in ("threads", "save", "cluster"):
+            for one in value if isinstance(value, list) else [value]:
+                yield option if one is True else f"{option}={one}"
+
+
+COMMANDS = (report, pulls, correlations, impacts, yields, variations, scan, gof, compatibility)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ..display.files import check_export
 from ..result import Result
 from .output import Output
 
@@ -20,9 +21,7 @@ class Export:
 
     def __post_init__(self) -> None:
         if self.export:
-            from ..display.files import check_destination
-
-            check_destination(self.export, (".csv", ".yaml", ".yml"))
+            check_export(self.export)
 
     def show(self, result: Result, output: Output) -> None:
         """Show the result and then export it, unless it cannot be trusted."""

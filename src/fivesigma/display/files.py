@@ -17,3 +17,13 @@ def check_destination(path: str | os.PathLike[str], suffixes: Sequence[str]) -> 
     if not path.parent.is_dir():
         raise InputError(f"{path}: cannot be written: there is no folder {path.parent}")
     return path.suffix.lower()
+
+
+def check_export(path: str | os.PathLike[str]) -> str:
+    """The same for a table. A YAML file that is no HEPData table may well be a model, and is not replaced."""
+    suffix = check_destination(path, (".csv", ".yaml", ".yml"))
+    if suffix != ".csv" and os.path.isfile(path) and os.access(path, os.R_OK):
+        with open(path, "rb") as file:
+            if not b"independent_variables".startswith(file.read(21)):
+                raise InputError(f"{path}: exists already and is no exported table; choose another name")
+    return suffix

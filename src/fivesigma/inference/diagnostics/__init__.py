@@ -6,6 +6,7 @@ from .parameters import Correlations, Pulls, correlations, pulls
 from .predictions import Yields, yields
 from .profiles import Scan, scan
 from .ranking import Impacts, impacts
+from .refits import with_reach
 from .shapes import Variations, variations
 
 __all__ = [
@@ -24,5 +25,6 @@ __all__ = [
     "pulls",
     "scan",
     "variations",
+    "with_reach",
     "yields",
 ]

@@ -15,6 +15,7 @@ from ...model.editing import edit_effects, renamed
 from ...model.expression import substitute
 from ...model.names import counted, listing, select
 from ...result import Summary, Table
+from ...sampling.batch import batchable
 from ..analysis import Analysis, DataOptions
 from ..options import subset
 from ..statistics import LikelihoodRatio, Observation
@@ -22,7 +23,7 @@ from .refits import Refitter, with_reach
 from .samples import channel_bins
 from .tails import POOR, CheckOptions, FitCheck, calibrated, sampler_for
 
-INSENSITIVE = 0.05
+INSENSITIVE = 0.1
 """A channel with less than this share of the best one's s/sqrt(b) is a control region, and is not tested."""
 
 
@@ -70,6 +71,7 @@ class OwnStrengths(LikelihoodRatio):
         return 1 / (2 * self.straighten(values) + 1e-100)
 
 
+@batchable
 def compatibility(
     model: Model,
     *,
@@ -143,7 +145,7 @@ def _members(analysis: Analysis, groups: Mapping[str, str | Iterable[str]]) -> t
         raise InputError(f"groups: '{name}' is also the name of a channel outside that group")
     members |= {channel: [channel] for channel in rest if channel not in controls}
     if len(members) < 2:
-        hint = f"; to test {listing(controls, 3)} despite little signal, give it a group" if controls else ""
+        hint = f"; those with next to none are tested only in a group: {listing(controls)}" if controls else ""
         raise InputError(f"{model.source}: compatibility needs at least two channels or groups with a signal{hint}")
     return dict(sorted(members.items(), key=lambda item: -sum(reach[channel] for channel in item[1]))), controls
 

@@ -14,6 +14,7 @@ from ...errors import InputError
 from ...model import Model
 from ...result import Summary, Table
 from ...sampling import Scores, Statistic
+from ...sampling.batch import batchable
 from .. import notes
 from ..analysis import Analysis, DataOptions, choice
 from ..fit import best_fit_analysis
@@ -144,6 +145,7 @@ class GoodnessOfFit(FitCheck):
         return Summary(f"Goodness of fit: {self.p_text()}", [self.facts(), table])
 
 
+@batchable
 def gof(
     model: Model, *, statistic: str = "saturated", method: str = "toys", **options: Unpack[CheckOptions]
 ) -> GoodnessOfFit:

@@ -67,11 +67,15 @@ class Merged:
 
 @dataclass(frozen=True, kw_only=True)
 class Yields(Result):
-    """Data and predictions by channel. ``view`` says which figure ``plot`` draws."""
+    """Data and predictions by channel. ``view`` says which figure ``plot`` draws.
+
+    If ``asimov``, the data were replaced by an expectation.
+    """
 
     channels: Mapping[str, ChannelYields]
     merged: Merged | None
     view: str
+    asimov: bool
 
     def summary(self) -> Summary:
         def row(name: str, *both: Expectation) -> tuple[str, ...]:
@@ -112,6 +116,7 @@ def yields(
         channels={name: found[name] for name in shown},
         merged=_merge(refitter, model.poi) if model.poi else None,
         view=view,
+        asimov=bool(options.get("blind")) or options.get("inject") is not None,
         method="maximum likelihood",
         notes=tuple(refitter.notes()),
     )

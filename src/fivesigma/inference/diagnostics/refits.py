@@ -37,16 +37,16 @@ class Refitter:
         self.spread = covariance(self.likelihood, best.point, self.analysis.data, self.bounds)
         self.errors = self.spread.errors
         self.fitter = Fitter(self.likelihood, best.point)
-        self._lowest = best.best
+        self._lowest, self._depth = best.point, 0.0
 
     def settled(self, work: Callable[[], T]) -> T:
         """What ``work`` gives once none of its fits ends below the best fit. One that does restarts the search."""
         analysis = self.analysis
         for _ in range(MOST_RESTARTS):
             answer = work()
-            if self._lowest.deviance[0] > self.best.deviance - LOWER:
+            if self._depth < LOWER:
                 return answer
-            seeds = np.vstack([self._lowest.points, self.best.minima.points])
+            seeds = np.vstack([self._lowest, self.best.minima.points])
             analysis.observed = Landscape(analysis.fitter, analysis.data, uncapped=analysis.uncapped, seeds=seeds)
             self._adopt()
         raise UntrustedResultError(f"{analysis.model.source}: fits with a parameter held keep finding lower minima")
@@ -70,12 +70,14 @@ class Refitter:
         again = self.fitter.fit(self.analysis.data, starts, bounds, ACCURACY, wells=False)
         fits.improve(np.arange(len(starts)), again)
         lowest = np.argmin(rises := self.rise(fits))
-        if self.best.deviance + rises[lowest] < self._lowest.deviance[0]:
-            self._lowest = fits.take(np.array([lowest]))
+        if -rises[lowest] > self._depth:
+            self._lowest, self._depth = fits.points[lowest].copy(), -float(rises[lowest])
 
     def rise(self, fits: Fits) -> Floats:
         """The deviance above the best fit; infinite where no fit is possible."""
-        return np.where(fits.converged & np.isfinite(fits.deviance), fits.deviance - self.best.deviance, np.inf)
+        # A fit may end a little beyond a wall, and must not gain by that.
+        here, best = (f.deviance + 2 * np.maximum(-f.yields, 0).sum(axis=1) for f in (fits, self.best.best))
+        return np.where(fits.converged & np.isfinite(here), here - best, np.inf)
 
     def frozen(self, held: Bools) -> Bounds:
         """The bounds that hold these parameters at the best fit."""

@@ -106,7 +106,7 @@ def variations(
 
 
 def _largest(analysis: Analysis) -> int:
-    """The constrained parameter that moves the yields most, counted in their Poisson errors."""
+    """The constrained parameter, if possible not one of a single bin, that moves the yields by most Poisson errors."""
     likelihood = analysis.likelihood
     candidates = (likelihood.constraints != FREE) & analysis.nuisances
     if not candidates.any():
@@ -114,5 +114,4 @@ def _largest(analysis: Analysis) -> int:
     slopes, variance = likelihood.slopes(likelihood.nominal), np.maximum(likelihood.yields(likelihood.nominal), 1)
     sizes = np.zeros(len(candidates))
     sizes[: likelihood.n_global] = slopes.of_globals**2 @ (1 / variance)
-    sizes[likelihood.layout.first_local :] = slopes.of_locals**2 / variance[likelihood.local_bins]
     return int(np.argmax(np.where(candidates, sizes * likelihood.scales**2, -1)))

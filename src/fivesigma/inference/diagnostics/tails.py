@@ -106,4 +106,4 @@ def _distribution(ensemble: Ensemble, statistic: Statistic, threshold: float, sa
     everywhere = np.ones(ensemble.likelihood.n_bins, bool)
     if sampler.adaptive and not sampler.toys and (data := outcomes([ensemble], everywhere)) is not None:
         return sum_exactly([ensemble], statistic, data, everywhere, threshold)[0]
-    return sampler.distribution("toys at the best fit", ensemble, statistic, threshold)
+    return sampler.distribution(f"toys at the best fit, {type(statistic).__name__}", ensemble, statistic, threshold)
