@@ -54,4 +54,45 @@ def limit(
     export.show(limit(model, cl=cl, method=method, criterion=criterion, asimov=asimov, **options), output)
 
 
-COMMANDS = (limit,)
+def interval(
+    source: Source,
+    test: Test,
+    data: Data,
+    toys: Toys,
+    bayes: Bayes,
+    output: Output,
+    cl: Level = 0.68,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="toys (Feldman-Cousins), asymptotic (profile likelihood) or bayes.")
+    ] = "toys",
+    kind: Annotated[str | None, typer.Option(metavar="NAME", help="For bayes: shortest (default) or central.")] = None,
+) -> None:
+    """Where does the signal strength lie? --precision is that of each end's distance from the best fit, 1% by default."""
+    model, options = source.load(), test.keywords() | data.keywords() | toys.keywords() | bayes.keywords()
+    from ..inference.interval import interval
+
+    output.show(interval(model, cl=cl, method=method, **options, **({"kind": kind} if kind else {})))
+
+
+def sensitivity(
+    source: Source,
+    test: Test,
+    toys: Toys,
+    output: Output,
+    method: Annotated[str, typer.Option(metavar="NAME", help="toys or asymptotic.")] = "toys",
+    mu: Annotated[float, typer.Option(help="The strength of the signal, if it is real.")] = 1.0,
+    systematics: Annotated[
+        str, typer.Option(metavar="RULE", help="With more data they stay fixed, or shrink with its square root.")
+    ] = "fixed",
+    no_luminosity: Annotated[bool, typer.Option("--no-luminosity", help="Leave out the luminosity factors.")] = False,
+) -> None:
+    """What can this search reach? It reads no data."""
+    model, options = source.load(), test.keywords() | toys.keywords()
+    from ..inference.sensitivity import sensitivity
+
+    output.show(
+        sensitivity(model, mu=mu, method=method, systematics=systematics, luminosity=not no_luminosity, **options)
+    )
+
+
+COMMANDS = (limit, interval, sensitivity)

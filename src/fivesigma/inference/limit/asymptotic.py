@@ -46,13 +46,12 @@ class Profile:
         self._points.append(held.point)
         return max(held.deviance - self.landscape.free().deviance, 0.0)
 
-    def along(self, strengths: Floats) -> Floats:
-        """The ratio at many signal strengths, in one batch, each from the nearest known minimum."""
+    def rises(self, strengths: Floats) -> Floats:
+        """The two-sided ratio at many signal strengths, in one batch, each from the nearest known minimum."""
         known, landscape = np.array(self._points), self.landscape
         starts = known[np.abs(known[:, self.likelihood.poi] - strengths[:, None]).argmin(axis=1)]
         fits = landscape.fitter.fit(landscape.data, starts, self.likelihood.bounds(strengths))
-        rise = np.clip(np.nan_to_num(fits.deviance - landscape.free().deviance, nan=1e30), 0, 1e30)
-        return np.where(strengths > self.best_strength, rise, 0)
+        return np.clip(np.nan_to_num(fits.deviance - landscape.free().deviance, nan=1e30), 0, 1e30)
 
 
 def asymptotic_limits(analysis: Analysis, statistic: str, ensemble: str, criterion: Criterion, prefit: bool) -> Found:
@@ -81,7 +80,8 @@ def asymptotic_limits(analysis: Analysis, statistic: str, ensemble: str, criteri
     limit = _checked_crossing(observed_excess, start, at_start, 1.8 * sigma, scale) if at_start < 0 else 0.0
     reach = max((x for x in (limit, *expected) if 0 < x < math.inf), default=5 * scale)
     strengths = np.linspace(0, 1.25 * reach, CURVE_POINTS + 1)[1:]
-    curve = np.array(list(map(values, observed.along(strengths), asimov.along(strengths))))
+    ratios = (one.rises(strengths) * (strengths > one.best_strength) for one in (observed, asimov))
+    curve = np.array(list(map(values, *ratios)))
     return Found(as_limits([limit, *expected]), as_curve(strengths, curve))
 
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Bools, Floats
 from ...sampling.distribution import Grid
 from .criterion import Criterion
-from .recycling import FAILED, GROUPS, OWN, RECYCLED, WITHOUT, Node, Sums
+from .recycling import GROUPS, OWN, RECYCLED, WITHOUT, Node, Sums
 
-RESAMPLINGS = 160
+RESAMPLINGS = 128
 SLOPES = (0.7, 4.0)
 """The range of the slope of ln(-ln CLs) against ln(distance) with which a crossing beyond the nodes is extrapolated."""
 
@@ -18,41 +18,52 @@ SLOPES = (0.7, 4.0)
 class Reading(NamedTuple):
     """``values`` has a row for each node, and a column for the observed outcome and for each band.
 
-    ``failed`` is the share of the observed tail with signal that failed fits could move, near its crossing.
+    ``variances`` are those of the crossings: a row from the toys without signal, and one from those with it. Near the
+    observed crossing, failed fits could move a share ``failed`` of the tail with signal, and ``reached`` says that some
+    toy without signal was in the tail.
     """
 
     values: Floats
     value_errors: Floats
     crossings: Floats
-    errors: Floats
+    variances: Floats
     failed: float
+    reached: bool
+
+    @property
+    def errors(self) -> Floats:
+        return np.sqrt(self.variances.sum(axis=0))
 
 
 def read(
     sums: Sums, nodes: Sequence[Node], grids: Sequence[Grid], distances: Floats, bands: Floats, criterion: Criterion
 ) -> Reading:
-    """The first of the resamplings has every group once, and gives the estimates; the others give their errors."""
-    repeats = np.random.default_rng(0).multinomial(GROUPS, np.full(GROUPS, 1 / GROUPS), RESAMPLINGS)
-    repeats[0] = 1
-    ends = np.cumsum([len(grid.edges) + 1 for grid in grids])
-    rows, failed = [], []
-    for node, grid, table in zip(nodes, grids, np.split(sums.table / sums.size, ends[:-1], axis=2), strict=True):
+    """Row 0 of each array has every group once. Then the toys without signal are resampled, and then those with it."""
+    repeats = np.ones((3, 1 + 2 * RESAMPLINGS, GROUPS))
+    draws = np.random.default_rng(0).multinomial(GROUPS, np.full(GROUPS, 1 / GROUPS), RESAMPLINGS)
+    repeats[[WITHOUT, RECYCLED], 1 : 1 + RESAMPLINGS] = repeats[OWN, 1 + RESAMPLINGS :] = draws
+    tables = np.split(sums.table, np.cumsum([len(grid.edges) + 1 for grid in grids])[:-1], axis=2)
+    rows, observed = [], []
+    for node, grid, table, (_, own) in zip(nodes, grids, tables, sums.sizes, strict=True):
         tails = repeats @ np.cumsum(table[..., ::-1], axis=2)[..., ::-1]
         total = np.maximum(tails[WITHOUT, :, :1], 1e-300)
-        without, with_signal = tails[WITHOUT] / total, tails[RECYCLED] / total + tails[OWN]
+        without, with_signal = tails[WITHOUT] / total, tails[RECYCLED] / total + tails[OWN] / own
         start = np.searchsorted(grid.edges, node.threshold, side="right")
-        pairs = [
-            (with_signal[:, start], without[:, start]),
-            *(_at_quantile(with_signal, without, grid, p) for p in bands),
-        ]
+        pairs = [(with_signal[:, start], without[:, start])]
+        pairs += [_at_quantile(with_signal, without, grid, p) for p in bands]
         rows.append([_ratio(*pair) if criterion.ratio else pair[0] for pair in pairs])
-        failed.append(tails[FAILED, 0, 0] / max(with_signal[0, start], 1e-300))
+        observed.append((with_signal[0, start], without[0, start]))
     values = np.minimum(rows, 1).transpose(2, 0, 1)
-    crossings = _crossings(distances, values, criterion.alpha)
-    spread = np.sqrt(GROUPS / (GROUPS - 1))
-    nearest = int(np.argmin(np.abs(distances - crossings[0, 0])))
-    errors = (spread * resampled[1:].std(axis=0) for resampled in (values, crossings))
-    return Reading(values[0], next(errors), crossings[0], next(errors), float(failed[nearest]))
+    value_errors = np.sqrt(_variances(values).sum(axis=0))
+    crossings = _crossings(distances, values, values[0] - 4 * value_errors > criterion.alpha, criterion.alpha)
+    k = int(np.argmin(np.abs(distances - crossings[0, 0])))
+    failed = np.sum(sums.lost[k] / np.maximum(sums.sizes[k], 1)) / max(observed[k][0], 1e-300)
+    reached = observed[k][1] > 0 or not criterion.ratio
+    return Reading(values[0], value_errors, crossings[0], _variances(crossings), float(failed), bool(reached))
+
+
+def _variances(resampled: Floats) -> Floats:
+    return np.asarray(resampled[1:].reshape(2, RESAMPLINGS, *resampled.shape[1:]).var(axis=1) * GROUPS / (GROUPS - 1))
 
 
 def _ratio(with_signal: Floats, without: Floats) -> Floats:
@@ -71,17 +82,19 @@ def _at_quantile(with_signal: Floats, without: Floats, grid: Grid, p: float) -> 
     return first, second
 
 
-def _crossings(distances: Floats, values: Floats, alpha: float) -> Floats:
+def _crossings(distances: Floats, values: Floats, allowed: Bools, alpha: float) -> Floats:
     """Interpolate ln(-ln CLs) in ln(distance), which is nearly linear for few events and for many alike.
 
-    The values are first put in order along the nodes, so that noise cannot make a second crossing.
+    Of several crossings it takes the first beyond all the nodes that are surely ``allowed``.
     """
-    heights = np.sort(np.log(-np.log(np.clip(values, alpha**4, alpha**0.03))), axis=1) - np.log(-np.log(alpha))
-    places, below = np.log(distances), np.count_nonzero(heights < 0, axis=1)
+    heights = np.log(-np.log(np.clip(values, alpha**4, alpha**0.03))) - np.log(-np.log(alpha))
+    places = np.log(distances)
+    excluded = (heights >= 0) & ~np.logical_or.accumulate(allowed[::-1])[::-1]
+    below = np.where(excluded.any(axis=1), excluded.argmax(axis=1), len(places))
     low = np.clip(below - 1, 0, len(places) - 2)
     first, second = (np.take_along_axis(heights, k[:, None], axis=1)[:, 0] for k in (low, low + 1))
     slope = (second - first) / (places[low + 1] - places[low])
-    slope = np.where((below == 0) | (below == len(places)), np.clip(slope, *SLOPES), slope)
+    slope = np.where((first < 0) & (second >= 0), slope, np.clip(slope, *SLOPES))
     beyond = below == len(places)
     step = np.clip(-np.where(beyond, second, first) / slope, -1.6, np.where(beyond, 1.6, np.inf))
     return np.asarray(np.exp(places[low + beyond] + step))

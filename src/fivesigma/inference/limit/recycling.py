@@ -7,10 +7,10 @@ small, and makes most of the noise cancel between CLs+b and CLb.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -24,17 +24,21 @@ from ..statistics import LikelihoodRatio, RatioScores, TestStatistic
 
 GROUPS = 32
 """Toys are tallied in this many groups, whose resampling gives every error."""
-WITHOUT, RECYCLED, OWN, FAILED = range(4)
-"""The sums in a tally: toys without signal; the same, weighted to the signal; toys with signal; failed fits of these two."""
+WITHOUT, RECYCLED, OWN = range(3)
+"""The sums in a table: toys without signal; the same, weighted to the signal; and toys with signal."""
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One tested signal strength: its statistic, the observed threshold, and the toys with that signal."""
+    """One tested signal strength: its statistic, the observed threshold, and the toys with that signal.
+
+    If the data have several ``minima`` there, the fit of every toy also starts from each.
+    """
 
     mu: float
     statistic: TestStatistic
     threshold: float
+    minima: Floats
     ensemble: Ensemble
     proposal: Proposal
 
@@ -49,54 +53,64 @@ class Scored(NamedTuple):
     signal_weights: Floats
 
 
+Block = dict[int, tuple[Scored | None, Scored]]
+"""For some nodes, by their index: the toys without signal and the node's own."""
+
+
 class Sums(NamedTuple):
-    """The mergeable summary of some toys. ``table`` is ``[sum, group, bin]``, with the bins of each node in turn."""
+    """The mergeable summary of some toys.
+
+    ``table`` is ``[sum, group, bin]``, with the bins of each node in turn. ``sizes`` counts the toys without signal and
+    with it, as ``[node, 2]``, and ``lost`` holds the weight with signal of those whose fits failed.
+    """
 
     table: Floats
-    size: int
+    sizes: Floats
+    lost: Floats
     toys: int
     failed: int
 
     def merge(self, other: "Sums") -> "Sums":
-        return Sums._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
+        return Sums._make(np.add(mine, theirs) for mine, theirs in zip(self, other, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
 class Recycling:
-    """A run over several ``nodes``, with toys from ``background`` if there is one. It can be pickled.
+    """A run over the ``chosen`` of several ``nodes``, with toys from ``background`` if there is one. It can be pickled.
 
-    Each node draws ``share`` times the run's size of its own toys. Fits at the node ``audited`` get further ``starts``,
-    and with ``ties`` all values are polished.
+    Each node draws ``share`` times the run's size of its own toys. Fits at the node nearest to ``audited`` get further
+    ``starts``, and with ``ties`` all values are polished.
     """
 
     nodes: tuple[Node, ...]
+    chosen: tuple[int, ...]
     background: Ensemble | None
     proposal: Proposal | None
     share: float
-    audited: int
-    starts: int
+    audited: float
     ties: bool
+    starts: int = 0
 
-    def score(self, rng: np.random.Generator, size: int) -> Iterator[tuple[Scored | None, Scored]]:
-        """For each node, the toys without signal and its own."""
+    def score(self, rng: np.random.Generator, size: int) -> Block:
+        """Draw and score one block."""
         toys = self.background.draw(rng, size, self.proposal) if self.background else None
-        chain = self._chain(toys.data, self.nodes, self.audited, rng) if toys else []
-        for k, node in enumerate(self.nodes):
-            without = None
+        chain, block = self._chain(toys.data, self.chosen, rng) if toys else {}, Block()
+        for k in self.chosen:
+            node, without = self.nodes[k], None
             if toys:
                 distance, weights = np.abs(self._log_ratio(node, toys.data)), _weights(toys)
                 stand_in = np.exp(-distance) * expit(2 * distance)  # Q / (1 + Q^2)
                 without = _scored(chain[k], weights, weights * stand_in)
             own = node.ensemble.draw(rng, math.ceil(size * self.share), node.proposal)
-            weights = _weights(own) * expit(2 * self._log_ratio(node, own.data)) * size / len(own.data)
-            yield without, _scored(self._chain(own.data, [node], 0, rng)[0], weights, weights)
+            weights = _weights(own) * expit(2 * self._log_ratio(node, own.data))
+            block[k] = without, _scored(self._chain(own.data, [k], rng)[k], weights, weights)
+        return block
 
-    def run(self, grids: Sequence[Grid], seed: int, label: str, part: tuple[int, int]) -> Sums:
-        """One part of the run, given as its first toy and its size."""
+    def run(self, grids: Sequence[Grid], seed: int, label: str, part: tuple[int, int]) -> tuple[Any, ...]:
+        """The sums of one part of the run, given as its first toy and its size."""
         (first, size), block = part, block_size(self.nodes[0].ensemble)
-        rng, blocks = stream(seed, label, first), range(0, size, block)
-        sizes = [min(block, size - done) for done in blocks]
-        return reduce(Sums.merge, (tally(list(self.score(rng, n)), grids, n, rng) for n in sizes))
+        rng, sizes = stream(seed, label, first), [min(block, size - done) for done in range(0, size, block)]
+        return tuple(reduce(Sums.merge, (tally(self.score(rng, n), grids, rng) for n in sizes)))
 
     def _log_ratio(self, node: Node, data: Floats) -> Floats:
         """ln Q; infinite if it is not known, which leaves everything to the node's own toys."""
@@ -109,26 +123,34 @@ class Recycling:
         without, with_signal = (_auxiliary_deviance(node.ensemble, point, data) for point in points)
         return np.asarray(log_q + (without - with_signal) / 2)
 
-    def _chain(self, data: Floats, nodes: Sequence[Node], middle: int, rng: np.random.Generator) -> list[Scores]:
-        """Scores at each node. The ``middle`` one gets the audit, and its minima are followed outward to the others."""
-        scores = {middle: nodes[middle].statistic(data)}
-        self._settle(scores[middle], nodes[middle], self.starts, rng)
-        for k in (*range(middle - 1, -1, -1), *range(middle + 1, len(nodes))):
-            statistic, last = nodes[k].statistic, scores[k + (1 if k < middle else -1)]
-            if isinstance(statistic, LikelihoodRatio) and isinstance(last, RatioScores):
-                held = statistic.fitter.fit(data, last.held.points, statistic.held_bounds)
-                scores[k] = RatioScores(statistic, data, held, last.rival)
-            else:
-                scores[k] = statistic(data)
-            self._settle(scores[k], nodes[k], 0, rng)
-        return [scores[k] for k in range(len(nodes))]
+    def _chain(self, data: Floats, chosen: Sequence[int], rng: np.random.Generator) -> dict[int, Scores]:
+        """Scores at some nodes. One gets the audit, and its minima are followed outward to the others."""
+        middle = int(np.argmin([abs(self.nodes[k].mu - self.audited) for k in chosen]))
+        found: dict[int, Scores] = {}
+        for place in (*range(middle, -1, -1), *range(middle + 1, len(chosen))):
+            node, last = self.nodes[chosen[place]], found.get(place + (1 if place < middle else -1))
+            found[place] = scores = _score(node, data, last)
+            if node.statistic.fitted:
+                scores.audit(np.flatnonzero(scores.failed), 16, rng)
+                scores.audit(np.arange(len(data)), self.starts * (place == middle), rng)
+                near = np.abs(scores.values - node.threshold) < NEAR_THRESHOLD + scores.errors
+                scores.polish(np.flatnonzero((near & (scores.values != 0)) | self.ties))
+        return {k: found[place] for place, k in enumerate(chosen)}
 
-    def _settle(self, scores: Scores, node: Node, starts: int, rng: np.random.Generator) -> None:
-        if node.statistic.fitted:
-            scores.audit(np.flatnonzero(scores.failed), 16, rng)
-            scores.audit(np.arange(len(scores.values)), starts, rng)
-            near = np.abs(scores.values - node.threshold) < NEAR_THRESHOLD + scores.errors
-            scores.polish(np.flatnonzero((near & (scores.values != 0)) | self.ties))
+
+def _score(node: Node, data: Floats, last: Scores | None) -> Scores:
+    """The statistic, from the fits that a neighbouring node made to the same toys if there are any."""
+    statistic = node.statistic
+    if not isinstance(statistic, LikelihoodRatio):
+        return statistic(data)
+    fitter, starts = statistic.fitter, list(node.minima)
+    if isinstance(last, RatioScores):
+        starts = [last.held.points, *(starts if len(starts) > 1 else ())]
+    held = fitter.fit(data, starts[0], statistic.held_bounds)
+    for start in starts[1:]:
+        held.improve(np.arange(len(data)), fitter.fit(data, start, statistic.held_bounds))
+    rival = last.rival if isinstance(last, RatioScores) else fitter.fit(data, held.points, statistic.rival_bounds)
+    return RatioScores(statistic, data, held, rival)
 
 
 def recyclable(background: Ensemble) -> bool:
@@ -136,27 +158,23 @@ def recyclable(background: Ensemble) -> bool:
     return type(background) is Ensemble and not background.drawn.any()
 
 
-def tally(
-    scored: Sequence[tuple[Scored | None, Scored]], grids: Sequence[Grid], size: int, rng: np.random.Generator
-) -> Sums:
+def tally(block: Block, grids: Sequence[Grid], rng: np.random.Generator) -> Sums:
     """The sums of a block of toys, which are dealt out to the groups in turn."""
-    tables, first = [], rng.integers(GROUPS)
-    for (without, own), grid in zip(scored, grids, strict=True):
-        width = len(grid.edges) + 1
-        table = np.zeros((4, GROUPS * width))
-        for toys, row in ((without, RECYCLED), (own, OWN)):
+    tables, first = [np.zeros((3, GROUPS, len(grid.edges) + 1)) for grid in grids], rng.integers(GROUPS)
+    sizes, lost = np.zeros((2, len(grids), 2))
+    for k, pair in block.items():
+        for kind, toys in enumerate(pair):
             if toys:
                 groups = (first + np.arange(len(toys.values))) % GROUPS
-                bins = groups * width + np.searchsorted(grid.edges, toys.values + toys.errors, side="right")
-                table[row] = np.bincount(bins, toys.signal_weights, GROUPS * width)
-                table[FAILED] += np.bincount(bins, toys.signal_weights * toys.failed, GROUPS * width)
-                if toys is without:
-                    table[WITHOUT] = np.bincount(bins, toys.weights, GROUPS * width)
-        tables.append(table.reshape(4, GROUPS, width))
-    failed = [own.failed for _, own in scored]
-    if scored[0][0]:
-        failed.append(np.any([without.failed for without, _ in scored if without], axis=0))
-    return Sums(np.concatenate(tables, axis=2), size, sum(map(len, failed)), int(sum(map(np.sum, failed))))
+                bins = np.searchsorted(grids[k].edges, toys.values + toys.errors, side="right")
+                np.add.at(tables[k][OWN if kind else RECYCLED], (groups, bins), toys.signal_weights)
+                if not kind:
+                    np.add.at(tables[k][WITHOUT], (groups, bins), toys.weights)
+                sizes[k, kind], lost[k, kind] = len(bins), toys.signal_weights @ toys.failed
+    failed = [own.failed for _, own in block.values()]
+    if shared := [without.failed for without, _ in block.values() if without]:
+        failed.append(np.any(shared, axis=0))
+    return Sums(np.concatenate(tables, axis=2), sizes, lost, sum(map(len, failed)), int(sum(map(np.sum, failed))))
 
 
 def _auxiliary_deviance(ensemble: Ensemble, point: Floats, data: Floats) -> Floats:

@@ -30,7 +30,9 @@ STEP = 0.22
 """Between strengths, in their logarithm, at the default precision. Interpolating over it is good to 0.1%."""
 SCOUTING_TOYS, AIMING_TOYS, MOST_SCOUTING_ROUNDS = 1024, 256, 12
 MOST_RELATIVE_VARIANCE = 30
-MOST_PARTS = 64
+MOST_PARTS, MOST_ROUNDS = 64, 12
+COSTS = np.array([1.0, 2.0])
+"""The fits for a toy without signal at one more node, and for a toy with it."""
 BINS = 120
 
 
@@ -51,6 +53,9 @@ class Question:
     origin: float = 0.0
     direction: int = 1
     fineness: int = 2
+
+    def strength(self, distance: float) -> float:
+        return self.origin + self.direction * distance
 
 
 class Crossings(NamedTuple):
@@ -85,30 +90,49 @@ class Scan:
         self._nodes: dict[float, Node] = {}
 
     def run(self) -> Crossings:
-        """Scout, then run."""
+        """Scout, then run in rounds, each for the crossings that are not yet precise enough."""
         distances, job, grids, audit = self._scout()
-        reader = partial(read, nodes=job.nodes, grids=grids, distances=distances, bands=self.question.bands)
-        sampler, sums, reading = self.sampler, None, None
-        fixed = None if sampler.is_coarse else sampler.toys
+        sampler, question = self.sampler, self.question
         most = sampler.toys or int(MOST_RELATIVE_VARIANCE / self.precision**2 * (1 if sampler.adaptive else 10))
-        done, goal = 0, fixed or min(most, max(int(0.4 / self.precision**2), 2 * SCOUTING_TOYS))
-        while goal > done:
-            size = max(math.ceil((goal - done) / MOST_PARTS), min(block_size(job.nodes[0].ensemble), 1024))
-            parts = [(first, min(size, goal - first)) for first in range(done, goal, size)]
-            name = f"{self.label}, from toy {done}"
-            found = [Sums(*one) for one in sampler.map(name, partial(job.run, grids, sampler.seed, name), parts)]
-            sums = reduce(Sums.merge, [sums, *found] if sums else found)
-            reading, done = reader(sums, criterion=self.question.criterion), goal
-            if (shortfall := self._shortfall(reading)) > 1 and len(found) == len(parts):
-                goal = min(most, 1024 * math.ceil(done * min(1.15 * shortfall**2, 8) / 1024))
-        assert sums
-        assert reading
-        crossings = self._bounded(reading.crossings)
+        size = min(max(int(0.4 / self.precision**2), 2 * SCOUTING_TOYS), most)
+        if sampler.toys and not sampler.is_coarse:
+            size, job = most, replace(job, share=1.0)
+        sums: list[Sums] = []
+        for done in range(MOST_ROUNDS):
+            part = max(math.ceil(size / MOST_PARTS), min(block_size(job.nodes[0].ensemble), 1024))
+            parts, name = (
+                [(first, min(part, size - first)) for first in range(0, size, part)],
+                f"{self.label}, round {done + 1}",
+            )
+            found = sampler.map(name, partial(job.run, grids, sampler.seed, name), parts)
+            sums = [reduce(Sums.merge, [*sums, *map(Sums._make, found)])]
+            reading = read(sums[0], job.nodes, grids, distances, question.bands, question.criterion)
+            most -= math.ceil(size * max(job.share, 1))
+            if most <= 0 or len(found) < len(parts) or self._shortfalls(reading).max() <= 1:
+                break
+            job, size = self._next_round(job, distances, sums[0], reading)
+            size = min(size, math.ceil(most / max(job.share, 1)))
+        crossings, total = self._bounded(reading.crossings), sums[0]
         errors = np.where((crossings > 0) & (crossings < math.inf), reading.errors, 0)
-        remarks = tuple(self._notes(sums, reading, audit))
         strengths = np.array([node.mu for node in job.nodes])
-        reason = self._distrust(distances, reading, audit)
-        return Crossings(crossings, errors, strengths, reading, sums.toys, sums.failed, remarks, reason)
+        remarks, reason = tuple(self._notes(total, reading, audit)), self._distrust(distances, reading, audit)
+        return Crossings(crossings, errors, strengths, reading, int(total.toys), int(total.failed), remarks, reason)
+
+    def _next_round(self, job: Recycling, distances: Floats, sums: Sums, reading: Reading) -> tuple[Recycling, int]:
+        """The nodes about the imprecise crossings, and the cheapest mix of toys that should make them precise."""
+        chosen, more, shortfalls = set[int](), np.full(2, 64.0), self._shortfalls(reading)
+        for k in np.flatnonzero(shortfalls > 1):
+            reach = reading.crossings[k] + np.array([-1, 1]) * reading.errors[k]
+            low, high = np.clip(np.searchsorted(distances, reach), 1, len(distances) - 1)
+            chosen.update(range(low - 1, high + 1))
+            have = np.maximum(sums.sizes[low - 1 : high + 1].min(axis=0), 1)
+            spreads = np.sqrt(reading.variances[:, k] * have)
+            needed = 1.15 * spreads / COSTS**0.5 * (spreads @ COSTS**0.5) * (shortfalls[k] / reading.errors[k]) ** 2
+            more = np.maximum(more, np.clip(needed - have, 0.2 * have, 4 * have))
+        if not self.background:
+            return replace(job, chosen=tuple(sorted(chosen))), math.ceil(more[1])
+        share = float(np.clip(more[1] / more[0], 1 / 16, 4))
+        return replace(job, chosen=tuple(sorted(chosen)), share=share), math.ceil(max(more[0], more[1] / 4))
 
     def _scout(self) -> tuple[Floats, Recycling, list[Grid], Audit]:
         question, sampler = self.question, self.sampler
@@ -116,33 +140,30 @@ class Scan:
         pilot = sampler.pilot(f"{self.label}: audit", first.ensemble, first.statistic, first.threshold).job
         proposal, share = None, 1.0
         if self.background:
-            thresholds = self._thresholds(first)
-            proposal = self._aimed("no signal", self.background, first.statistic, -math.inf, thresholds[:2])
+            proposal = self._aimed(
+                "no signal", self.background, first.statistic, -math.inf, self._thresholds(first)[:2]
+            )
             share = 0.125 if recyclable(self.background) and sampler.adaptive else 0.375
         for done in range(MOST_SCOUTING_ROUNDS):
-            distances = self._lattice(1.3)
-            nodes = tuple(map(self._node, distances.tolist()))
-            audited = int(np.argmin(np.abs(distances - self.guesses[0])))
-            job = Recycling(nodes, self.background, proposal, share, audited, 0, pilot.ties)
+            distances = self._lattice()
+            nodes, audited = tuple(map(self._node, distances.tolist())), question.strength(self.guesses[0])
+            job = Recycling(nodes, tuple(range(len(nodes))), self.background, proposal, share, audited, pilot.ties)
             sampler.runner.announce(f"{self.label}: scouting {done + 1}")
-            rngs, size = [self._stream(f"scouting {done}", k) for k in range(2)], SCOUTING_TOYS // 2
-            blocks = sampler.runner.map(lambda rng, job=job, size=size: list(job.score(rng, size)), rngs)
-            grids = [
-                _grid(node, [toys for block in blocks for toys in block[k] if toys]) for k, node in enumerate(nodes)
-            ]
-            sums = reduce(Sums.merge, (tally(block, grids, size, rngs[0]) for block in blocks))
+            rngs = [self._stream(f"scouting {done}", k) for k in range(2)]
+            blocks = sampler.runner.map(partial(job.score, size=SCOUTING_TOYS // 2), rngs)
+            grids = [_grid(node, [toys for one in blocks for toys in one[k] if toys]) for k, node in enumerate(nodes)]
+            sums = reduce(Sums.merge, (tally(block, grids, rngs[0]) for block in blocks))
             found = read(sums, nodes, grids, distances, question.bands, question.criterion).crossings
             self.guesses = np.clip(found, *question.span)
             if self._brackets(distances):
                 break
-        share = 1.0 if sampler.toys and not sampler.is_coarse else share
-        return distances, replace(job, starts=pilot.audit.starts, share=share), grids, pilot.audit
+        return distances, replace(job, starts=pilot.audit.starts), grids, pilot.audit
 
-    def _lattice(self, reach: float) -> Floats:
-        """The distances within ``reach`` steps of each guess."""
+    def _lattice(self) -> Floats:
+        """The distances within a step or two of each guess."""
         unit, places = self.steps[0], set[int]()
         for k, (guess, step) in enumerate(zip(np.log(self.guesses / self.anchor), self.steps, strict=True)):
-            width = reach * (1.5 if k == 0 else 1)
+            width = 1.95 if k == 0 else 1.35
             near = range(math.ceil(guess / step - width), math.floor(guess / step + width) + 1)
             places.update(round(j * step / unit) for j in near)
         return np.unique(np.clip(self.anchor * np.exp(unit * np.array(list(places))), *self.question.span))
@@ -159,9 +180,10 @@ class Scan:
         """The node at a distance, with its toys aimed at the outcomes whose crossings are near."""
         if distance not in self._nodes:
             question, analysis = self.question, self.question.analysis
-            mu = question.origin + question.direction * distance
+            mu = question.strength(distance)
             statistic, ensemble = question.statistic(mu), analysis.ensemble(question.ensemble, mu)
-            node = Node(mu, statistic, statistic.observe(analysis.observed).threshold, ensemble, ensemble.plain)
+            threshold, minima = statistic.observe(analysis.observed).threshold, analysis.observed.at(mu).minima
+            node = Node(mu, statistic, threshold, minima.points[:2], ensemble, ensemble.plain)
             offsets = np.abs(np.log(self.guesses / distance))
             order = np.argsort(offsets)
             nearest, *near = self._thresholds(node)[order[offsets[order] <= offsets.min() + STEP]].tolist()
@@ -201,14 +223,12 @@ class Scan:
         low, high = self.question.span
         return np.where(crossings < low, 0, np.where(crossings > high, math.inf, crossings))
 
-    def _shortfall(self, reading: Reading) -> float:
-        """The largest error over what is wanted. A crossing near zero need only be as precise as a typical one."""
+    def _shortfalls(self, reading: Reading) -> Floats:
+        """Each error over what is wanted. A crossing near zero need only be as precise as a typical one."""
         crossings = self._bounded(reading.crossings)
         real = (crossings > 0) & (crossings < math.inf)
-        if not real.any():
-            return 0.0
-        sizes = np.maximum(crossings[real], 0.3 * np.median(crossings[real]))
-        return float(np.max(reading.errors[real] / sizes)) / self.precision
+        least = 0.3 * np.median(crossings[real]) if real.any() else 1
+        return np.where(real, reading.errors / np.maximum(crossings, least) / self.precision, 0)
 
     def _notes(self, sums: Sums, reading: Reading, audit: Audit) -> Iterator[str]:
         if sums.failed:
@@ -221,13 +241,15 @@ class Scan:
                 f"Toy fits have many minima: after {audit.starts} further starts each, yet more starts still moved "
                 f"{audit.overturned:.0%} of the observed tail across the threshold."
             )
-        if not self.sampler.toys and (shortfall := self._shortfall(reading)) > 1:
+        if not self.sampler.toys and (shortfall := self._shortfalls(reading).max()) > 1:
             yield (
                 f"The run ended at {sums.toys:,} toys, short of the precision: the least precise number is known to "
                 f"{shortfall * self.precision:.1%}."
             )
 
     def _distrust(self, distances: Floats, reading: Reading, audit: Audit) -> str | None:
+        if not reading.reached:
+            return "no toy without signal reached the observed value, so CLs has no denominator"
         if reading.failed > 0.3:
             return f"toys whose fits failed could move the observed tail by {reading.failed:.0%}"
         if audit.overturned > 0.3:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -70,3 +71,16 @@ def solve_each(values: Callable[[float], Floats], criterion: Criterion, guesses:
     limits = [solve(k) for k in reversed(range(len(guesses)))][::-1]  # the largest first, which has the most outcomes
     strengths = sorted(seen)
     return Found(as_limits(limits), as_curve(strengths, np.array([seen[mu] for mu in strengths])))
+
+
+def outermost(excess: Callable[[float], float], found: float, end: float, steps: int = 24) -> float:
+    """The crossing nearest to ``end``, given one that was ``found`` and an ``excess`` that is positive beyond it.
+
+    With few events a p value is a saw-tooth, which may dip below its level again after it has first crossed it.
+    """
+    places = np.linspace(end, found, steps + 1)[:-1].tolist()
+    for outer, inner in pairwise(places):
+        if (dip := excess(inner)) < 0:
+            width = outer - inner
+            return inner + width * crossing(lambda x, a=inner, w=width: excess(a + w * min(x, 1)), dip, 1.0, 1e-3)
+    return found
