@@ -19,7 +19,7 @@ from ...sampling.posterior import Posterior
 from ..asymptotics import BANDS
 from ..fit import profile_interval
 from ..limit_results import Limits
-from .marginal import starting_minima
+from .marginal import Answer, starting_minima
 from .problem import Problem
 from .profile import profile_posterior
 
@@ -66,7 +66,7 @@ class Outcomes:
         while self._all is None and self.toys < wanted:
             self._rate(wanted)
             self.weights = np.ones(self.toys)
-            shortfall = self.rank_errors().max() / (0.7 * problem.precision)
+            shortfall = self.rank_errors().max() / (0.65 * problem.precision)
             if not problem.sampler.toys and shortfall > 1:
                 wanted = BLOCK * math.ceil(min(self.toys * min(1.1 * shortfall**2, 4), most) / BLOCK)
 
@@ -99,7 +99,7 @@ class Outcomes:
         self.rough, self.failed = np.concatenate([self.rough, *rough]), self.failed + sum(failed)
 
     def _rough_limits(self, total: int, block: int) -> tuple[Floats, int]:
-        """The limits from a spline through the profile at a few strengths, and how many of the outcomes had a bad fit."""
+        """The limits from a spline through the profile at a few strengths, and the number of failed fits."""
         problem, data = self.problem, self._block(block)[: total - block * BLOCK]
         points, failed, profile = self.ensemble.point, np.zeros(len(data), bool), []
         for mu in self.knots:
@@ -133,25 +133,26 @@ class Ratios(NamedTuple):
         return max(float(products.mean() - products.std() / math.sqrt(len(products))), 0.0)
 
 
-def expected_limits(problem: Problem, ensemble: Ensemble, cl: float, observed: float, slowness: float) -> Limits:
-    """The five expected limits. ``slowness`` is the number of iterations for each independent draw of a chain."""
-    runner = problem.sampler.runner
+def expected_limits(problem: Problem, ensemble: Ensemble, cl: float, answer: Answer) -> Limits:
+    """The five expected limits, with chains that are run as those of the observed ``answer`` suggest."""
+    runner, observed = problem.sampler.runner, float(answer.values[0])
     runner.announce("Ordering background-only outcomes")
     found = Outcomes(problem, ensemble, cl, observed)
     found.fill()
     rough, window = found.rough[found.at(ndtr(Z))], WINDOW if problem.analysis.nuisances.any() else 0.0
     ratios, bands = [Ratios(*np.zeros((3, 0)))] * len(Z), np.arange(len(Z))
+    allowed = np.sqrt(np.maximum(problem.precision**2 - found.rank_errors() ** 2, problem.precision**2 / 2))
     runner.announce("Finding the limits of typical outcomes")
     for round_ in range(round(MOST_ROUNDS * min(max(0.01 / problem.precision, 1) ** 2, 25))):
         rng = np.random.default_rng((problem.sampler.seed, 3, round_))
         size = (16 if window else 1) if problem.by_quadrature else max(Posterior.chains_for(problem.density) // 4, 32)
         offsets = window * (2 * (np.arange(size) + rng.random(size)) / size - 1)
         rows = found.at(ndtr(offsets[:, None] + Z[bands])).ravel()
-        limits = _by_quadrature(found, rows) if problem.by_quadrature else _by_chains(found, rows, round_, slowness)
+        limits = _by_quadrature(found, rows) if problem.by_quadrature else _by_chains(found, rows, round_, answer)
         new = (limits - np.log(found.rough[rows])).reshape(3, size, len(bands))
         for k, band in enumerate(bands):
             ratios[band] = Ratios(*np.hstack([ratios[band], new[..., k]]))
-        bands = np.flatnonzero([ratio.error > 0.7 * problem.precision for ratio in ratios])
+        bands = np.flatnonzero([ratio.error for ratio in ratios] > allowed)
         if len(bands) == 0:
             break
     logarithms = np.log(rough) + [ratio.best.mean() for ratio in ratios]
@@ -176,17 +177,20 @@ def _by_quadrature(found: Outcomes, rows: Ints) -> Floats:
     return np.tile(np.log(found.problem.sampler.runner.map(limit, range(len(distinct))))[inverse.ravel()], (3, 1))
 
 
-def _by_chains(found: Outcomes, rows: Ints, round_: int, slowness: float) -> Floats:
+def _by_chains(found: Outcomes, rows: Ints, round_: int, answer: Answer) -> Floats:
     """The logarithm of each outcome's limit from two chains together, and from each alone."""
     problem, data, sampler = found.problem, found.data(rows), found.problem.sampler
     bounds = problem.likelihood.bounds(found.rough[rows] * (0.9 if problem.prior.shape else 0.5))
     starts = found.fitter.fit(data, found.ensemble.point, bounds).points
     data, starts = np.repeat(data, 2, axis=0), np.repeat(starts, 2, axis=0)
-    posterior = Posterior(
-        problem.density, data, starting_minima(problem), (sampler.seed, 4, round_), sampler.runner, starts
-    )
-    iterations = round(np.clip(50 * slowness, ITERATIONS, 5 * ITERATIONS) * max(0.05 / (1 - found.cl), 1) ** 0.5)
+    minima, seed = starting_minima(problem), (sampler.seed, 4, round_)
+    posterior = Posterior(problem.density, data, minima, seed, sampler.runner, starts, answer.duration)
+    iterations = round(np.clip(50 * answer.slowness, ITERATIONS, 5 * ITERATIONS) * max(0.05 / (1 - found.cl), 1) ** 0.5)
     draws = posterior.draw(iterations, [problem.poi])[iterations // 20 :].reshape(-1, len(rows), 2)
-    together, alone = (np.log(np.quantile(draws, found.cl, axis=axes, method="hazen")) for axes in ((0, 2), 0))
+    # Averaging the roots of neighbouring quantiles takes away noise, and shifts a limit by about 0.1% at most.
+    levels = ndtr(ndtri(found.cl) + np.linspace(-0.3, 0.3, 13))
+    together, alone = (
+        2 * np.log(np.sqrt(np.quantile(draws, levels, axis=axes, method="hazen")).mean(axis=0)) for axes in ((0, 2), 0)
+    )
     # A quantile's bias is inverse to the number of draws, so this difference cancels it.
     return np.vstack([2 * together - alone.mean(axis=1), alone.T])

@@ -21,6 +21,9 @@ DISCARDED = 0.1
 """This share of a run is left out on top of the warm-up, which slow chains need to be longer."""
 SETTLED = 1.02
 """A run goes on until R-hat is below this."""
+SLOW = 1.1
+RETUNINGS = 4
+"""Chains whose first draws have an R-hat above ``SLOW`` are tuned again, at most this often."""
 CELLS = 600
 REPLICAS = 200
 
@@ -35,6 +38,12 @@ class Answer(NamedTuple):
     convergence: dict[str, float] = {}  # noqa: RUF012
     notes: tuple[str, ...] = ()
     untrusted: str | None = None
+    duration: float = 0.0
+
+    @property
+    def slowness(self) -> float:
+        """The number of iterations for each independent draw."""
+        return self.convergence["draws"] / self.convergence["effective_draws"]
 
 
 def starting_minima(problem: Problem) -> Minimum:
@@ -55,7 +64,12 @@ class Run:
         self.posterior = Posterior(
             problem.density, problem.analysis.data, starting_minima(problem), (sampler.seed, 0), sampler.runner
         )
-        self._all = self.posterior.draw(max(FEWEST_ITERATIONS, FIRST_DRAWS // self.posterior.size), columns)
+        iterations = max(FEWEST_ITERATIONS, FIRST_DRAWS // self.posterior.size)
+        self._all = self.posterior.draw(iterations, columns)
+        for _ in range(RETUNINGS):
+            if self.r_hat > SLOW:
+                self.posterior.warm_up()
+                self._all = self.posterior.draw(iterations, columns)
         self._most = MOST_ITERATIONS * min(max(0.01 / problem.precision, 1) ** 2, 25)
 
     @property
@@ -117,7 +131,7 @@ def marginal_answer(
         masses = [np.diff(np.interp(edges, replica.edges, replica.cumulative)) for replica in replicas]
         return np.asarray(np.std(masses, axis=0) / np.diff(edges))
 
-    return Answer(values, errors, table, density_errors, *run.verdict(shortfall))
+    return Answer(values, errors, table, density_errors, *run.verdict(shortfall), run.posterior.duration)
 
 
 def _tables(problem: Problem, draws: Floats, weights: Floats, smooth: bool) -> list[Tabulated]:
@@ -126,7 +140,8 @@ def _tables(problem: Problem, draws: Floats, weights: Floats, smooth: bool) -> l
     width, ends = max(high - low, 1e-12 * abs(centre)) / 2, np.array([draws.min(), draws.max()])
     for k, bound in enumerate((problem.lowest, problem.highest)):
         ends[k] = bound if abs(ends[k] - bound) < 0.05 * width else ends[k]
-    steps = np.linspace(*np.arcsinh((ends - centre) / width), CELLS + 1)
+    first, last = np.arcsinh((ends - centre) / width)
+    steps = np.linspace(first, last, CELLS + 1)
     edges = centre + width * np.sinh(steps)
     edges[[0, -1]] = ends
     cells = np.searchsorted(edges[1:-1], draws) + CELLS * np.arange(draws.shape[1])

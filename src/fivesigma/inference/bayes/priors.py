@@ -7,14 +7,13 @@ import numpy as np
 
 from ...arrays import Floats
 from ...errors import InputError
-from ...model.expression import Expression, Operation, names_in
+from ...model.expression import evaluate_arrays, names_in
 from ...model.names import suggestion
 from ...model.parser import parse_formula
 from ...sampling.posterior import StrengthPrior
 
 Prior: TypeAlias = str | Callable[[Any], Any]
 NAMED = {"flat": "flat in {}", "yield": "flat in the signal yield"}
-_FUNCTIONS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "min": "minimum", "max": "maximum"}
 
 
 def read_prior(prior: Prior | None, poi: str) -> tuple[StrengthPrior, str]:
@@ -34,15 +33,8 @@ def read_prior(prior: Prior | None, poi: str) -> tuple[StrengthPrior, str]:
             f"prior: {unknown!r} is not {', '.join(NAMED)} or the signal strength, {poi}"
             f"{suggestion(unknown, [*NAMED, poi])}"
         )
-    shape = _checked(lambda mu: _values(formula, mu), poi)
+    shape = _checked(lambda mu: evaluate_arrays(formula, {"mu": mu, poi: mu}), poi)
     return StrengthPrior(shape), f"proportional to {prior}"
-
-
-def _values(formula: Expression, mu: Floats) -> Any:
-    if isinstance(formula, Operation):
-        function = getattr(np, _FUNCTIONS.get(formula.operator, formula.operator))
-        return function(*[_values(operand, mu) for operand in formula.operands])
-    return mu if isinstance(formula, str) else formula
 
 
 def _for_arrays(function: Callable[[Any], Any]) -> Callable[[Floats], Any]:

@@ -66,8 +66,7 @@ def profile_posterior(problem: Problem, data: Floats, minima: Floats, starts: in
         density = np.exp(logarithm - logarithm.max())
         masses = density * np.diff(edges)
         table = Tabulated(edges, masses / masses.sum(), density / masses.sum())
-        edges = np.union1d(edges, np.linspace(*table.quantile([0, 1 - 1e-9]), CELLS))
-        edges = np.union1d(edges, np.linspace(*table.quantile([1e-9, 1 - 1e-9]), CELLS))
+        edges = np.union1d(edges, np.linspace(table.quantile(1e-9), table.quantile(1 - 1e-9), CELLS))
     return table
 
 
@@ -88,7 +87,8 @@ def _walk(
     while len(chunk := strengths[len(values) : len(values) + KNOTS_AT_ONCE]):
         fits = fit_at(problem, data, chunk, seeds, starts)
         values, seeds = np.append(values, log_profile(problem, fits)), np.vstack([minima, fits.points[-1]])
-        masses = values[-len(chunk) :] + problem.prior.log_shape(chunk) + np.log(np.abs(chunk - best) + unit)
+        prior = problem.prior.log_shape(np.where(np.abs(chunk) < unit, unit, chunk))  # it may be singular at zero
+        masses = values[-len(chunk) :] + prior + np.log(np.abs(chunk - best) + unit)
         peak = max(peak, masses.max())
         if masses[-4:].max() < peak - NEGLIGIBLE and np.all(side * (minima[:, problem.poi] - chunk[-1]) <= 0):
             break

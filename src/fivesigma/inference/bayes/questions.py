@@ -9,6 +9,7 @@ import numpy as np
 from ...arrays import Floats
 from ...model import Model
 from ...model.names import counted
+from ...sampling.posterior import StrengthPrior
 from .. import notes
 from ..analysis import choice
 from ..limit.criterion import level
@@ -19,7 +20,7 @@ from .priors import Prior
 from .problem import BayesOptions, Problem
 from .profile import profile_posterior
 from .tabulated import Tabulated
-from .tail import about_tail, far_tail
+from .tail import about_tail, far_tail, refuse_pole
 
 KINDS = {"shortest": Tabulated.shortest, "central": Tabulated.central}
 ENSEMBLES = ("plug-in", "prior-predictive")
@@ -41,9 +42,9 @@ def bayes_limit(
 ) -> Limit:
     """The signal strength below which the posterior has the probability ``cl``.
 
-    ``prior`` is ``flat`` in the strength, flat in the signal ``yield``, a formula such as ``1/sqrt(mu)``, or a function;
-    ``mu_max`` cuts it off. The nuisances are integrated out, or fitted if ``profiled``. The ``expected`` limits come from
-    background-only ``toys`` of an ``ensemble``, by default as many ``plug-in`` ones as the precision needs.
+    ``prior`` is ``flat`` in the strength, flat in the signal ``yield``, a formula such as ``1/sqrt(mu)``, or a
+    function; ``mu_max`` cuts it off. The nuisances are integrated out, or fitted if ``profiled``. The ``expected``
+    limits come from background-only ``toys`` of an ``ensemble``, by default as many ``plug-in`` ones as are needed.
     """
     level(cl)
     ensemble = choice("ensemble", ensemble or "plug-in", ENSEMBLES)
@@ -55,8 +56,7 @@ def bayes_limit(
         observed, error = (float(answer.values[0]), float(answer.errors[0])) if answer else (math.inf, 0.0)
         bands = Limits(observed, (math.inf,) * 5 * expected, 0.0, (0.0,) * 5 * expected)
         if answer and expected:
-            slowness = answer.convergence.get("draws", 1) / answer.convergence.get("effective_draws", 1)
-            bands = expected_limits(problem, problem.analysis.ensemble(ensemble, 0.0), cl, observed, slowness)
+            bands = expected_limits(problem, problem.analysis.ensemble(ensemble, 0.0), cl, answer)
             shared["notes"] += tuple(_about_bands(problem, bands))
     return Limit(
         observed=observed,
@@ -106,6 +106,7 @@ def _answer(
     smooth: bool = False,
 ) -> tuple[Answer | None, dict[str, Any]]:
     """What ``read`` takes from the posterior, if that converges, and the fields that limits and intervals share."""
+    refuse_pole(problem)
     analysis, tail = problem.analysis, far_tail(problem)
     remarks, reason = about_tail(problem, tail, cl)
     shared = {
@@ -117,6 +118,8 @@ def _answer(
     }
     remarks = [*analysis.notes, *problem.about_nuisances(), *remarks]
     if reason:
+        if not problem.by_quadrature and problem.prior == StrengthPrior():
+            remarks.append("A prior that is flat in the signal yield (--prior yield) may converge without a cut-off.")
         return None, {**shared, "notes": tuple(remarks), "untrusted": reason}
     if problem.by_quadrature:
         table = profile_posterior(problem, analysis.data, analysis.observed.free().minima.points, STARTS)

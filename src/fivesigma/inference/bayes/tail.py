@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...errors import InputError
 from ...sampling.posterior import Density, Metric
 from .problem import Problem
 from .profile import fit_at, log_profile
@@ -13,12 +14,13 @@ RUNG = 4.0
 FITTED_RUNGS = 6
 FURTHER_RUNGS = 4
 """The marginal likelihood is followed by fits, and then as a power law, to a million times the strength's scale."""
+RULED_OUT = 60.0
 HARMLESS = 0.01
 """A far tail with less than this share of the probability beyond a limit moves it by about 0.2% or less."""
 
 
 class FarTail(NamedTuple):
-    """Whether the integral still grows at the ``horizon``, and roughly the share of it that the far tail has by then."""
+    """Whether the integral still grows at the ``horizon``, and the far tail's rough share of it by then."""
 
     diverges: bool
     share: float
@@ -54,6 +56,17 @@ def far_tail(problem: Problem) -> FarTail:
     return FarTail(bool(masses[-1] > masses[-2] / 2), float(share), best + distances[-1])
 
 
+def refuse_pole(problem: Problem) -> None:
+    """Refuse a prior such as 1/mu, which puts all the probability at zero unless the data rule that out."""
+    strengths = problem.scale * np.array([1e-20, 1e-10])
+    nearer, near = problem.prior.log_shape(strengths) + np.log(strengths)
+    observed = problem.analysis.observed
+    if nearer > near - 1:
+        at_zero = fit_at(problem, observed.data, strengths[:1], observed.free().minima.points)
+        if at_zero.deviance[0] < observed.free().deviance + RULED_OUT:
+            raise InputError(f"prior: its integral diverges at {problem.name} = 0, and so does the posterior's")
+
+
 def about_tail(problem: Problem, tail: FarTail, cl: float) -> tuple[list[str], str | None]:
     """Notes on the far tail, and the reason if it leaves no answer."""
     name = problem.name
@@ -67,9 +80,4 @@ def about_tail(problem: Problem, tail: FarTail, cl: float) -> tuple[list[str], s
     cause = f"the posterior does not converge at large {name}"
     if problem.highest < math.inf:
         return [f"Without the cut-off {cause}, so the answer depends on where it is put."], None
-    reason = (
-        f"{cause}, because the signal can vanish or be absorbed by other parameters. "
-        "Give a cut-off with mu_max (--mu-max)"
-    )
-    other_prior = not (problem.by_quadrature or problem.prior.per_yield or problem.prior.shape)
-    return [], reason + ", or try the prior that is flat in the signal yield (--prior yield)" * other_prior
+    return [], f"{cause}, as the signal can vanish or be absorbed. Give a cut-off with mu_max (--mu-max)"

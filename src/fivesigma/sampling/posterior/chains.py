@@ -16,9 +16,10 @@ DURATION = 1.7
 """A trajectory this long takes a unit Gaussian to an independent place."""
 ACCEPTANCE = 0.8
 MOST_STEPS = 100
-WARM_UP = (12, 12, 16)
-SETTLING = 12
-"""The lengths of the stages that each end with a better metric, and of a last one for the step alone."""
+STAGE = 13
+FEWEST_STAGES = 3
+MOST_STAGES = 10
+"""Each stage of the warm-up ends with a better metric. More follow for as long as trajectories prove too short."""
 
 
 class State(NamedTuple):
@@ -48,26 +49,30 @@ class Chains:
         starts: Floats,
         minima: Floats,
         rng: np.random.Generator,
+        duration: float,
     ) -> None:
         self.density, self.data, self.starts, self.rng = density, data, starts, rng
         self.unbounding, self.metric = coordinates[0], copy.copy(coordinates[1])
         self.size, self.step = len(starts), 0.5 * max(self.metric.size, 1) ** -0.25
+        self.duration = duration
         self.minima = self.unbounding.places(minima, self.metric.sigmas / 2)
         self._bounces = density.samples_strength and density.poi not in self.unbounding.columns
         self._leverage = self._measure_leverage(minima[0]) if self._bounces else None
+        self._scatter()
 
     @np.errstate(all="ignore")
     def warm_up(self) -> None:
-        """Scatter the chains about their starts, and tune the metric and the step."""
-        self._scatter()
-        for length in WARM_UP:
-            states = [self._tune(2 / (1 + i / 4)) for i in range(length)][length // 3 :]
+        """Tune the metric, the step and the duration, from wherever the chains are."""
+        for stage in range(1, MOST_STAGES + 1):
+            states = [self._tune(2 / (1 + i / 4)) for i in range(STAGE)][STAGE // 3 :]
             places = np.array([state.places[:, : self.metric.n] for state in states])
             places -= places.mean(axis=0 if self.data.ndim > 1 else (0, 1))
             forces = np.nan_to_num(self.metric.force(np.vstack([state.gradient for state in states])))
             limit = 3 * np.quantile(np.abs(forces), 0.98, axis=0)  # a few chains at a wall must not set the scale
             self.metric.learn(places.reshape(len(forces), self.metric.n), np.clip(forces, -limit, limit))
-        for i in range(SETTLING):
+            if stage >= FEWEST_STAGES and not self._lengthen(states):
+                break
+        for i in range(STAGE):
             self._tune(2 / (1 + i / 2))
 
     @np.errstate(all="ignore")
@@ -75,6 +80,16 @@ class Chains:
         """Make one iteration, and return the points."""
         self._iterate()
         return self.state.points
+
+    def _lengthen(self, states: list[State]) -> bool:
+        """Make trajectories longer if the signal strength only creeps, as on a curved ridge, which no metric fits."""
+        if not self.density.samples_strength or self.data.ndim > 1 or self.duration > MOST_STEPS * self.step:
+            return False
+        strengths = np.array([state.points[:, self.density.poi] for state in states])
+        jumps, (low, high) = np.abs(np.diff(strengths, axis=0)), np.quantile(strengths, [0.25, 0.75])
+        stride = np.median(jumps[jumps > 0]) / (high - low)  # 0.7 for independent draws
+        self.duration *= float(np.clip(0.4 / stride, 1, 3)) if stride < 0.3 else 1
+        return bool(stride < 0.3)
 
     def _tune(self, gain: float) -> State:
         self.step = min(self.step * math.exp(gain * (self._iterate() - ACCEPTANCE)), DURATION / 2)
@@ -108,8 +123,9 @@ class Chains:
         pairs = zip(proposed, self.state, strict=True)
         self.state = State._make(np.where(moved[:, None] if new.ndim > 1 else moved, new, old) for new, old in pairs)
 
+    @np.errstate(all="ignore")
     def _scatter(self) -> None:
-        """Where walls leave no room about a start, look ever closer to it, and on the way to the nominal point."""
+        """Place the chains about their starts: where walls leave no room, closer in or toward the nominal point."""
         density, margins = self.density, self.metric.sigmas / 2
         anchor = np.clip(density.likelihood.anchor, *density.bounds)
         for attempt in range(200):
@@ -133,11 +149,11 @@ class Chains:
         """A leapfrog trajectory. Returns the mean chance of acceptance, as far as the step is to blame for it."""
         state, metric, rng = self.state, self.metric, self.rng
         # Steps of many lengths avoid resonances, and the short ones let chains out of narrow places.
-        steps = self.step * np.where(rng.random(self.size) < 0.1, 0.25, 1) * rng.uniform(0.6, 1.4, self.size)
+        steps = self.step * rng.uniform(0.6, 1.4, self.size) * self._shortening(0.1)
         steps, momenta = steps[:, None], rng.standard_normal((self.size, metric.size))
         kinetic = np.einsum("ij,ij->i", momenta, momenta) / 2
         places, gradient = state.places, state.gradient / 2
-        for _ in range(min(math.ceil(DURATION / self.step), MOST_STEPS)):
+        for _ in range(min(round(self.duration / self.step), MOST_STEPS)):
             momenta += steps * metric.force(gradient)
             places = places + steps * metric.displace(momenta)
             self._bounce(places, momenta)
@@ -147,6 +163,10 @@ class Chains:
         self._judge(State(places, points, value, gradient, self.density.rest(points, self.data)), kinetic)
         return float(np.nan_to_num(np.exp(np.minimum(value - state.smooth + kinetic, 0))).mean())
 
+    def _shortening(self, share: float) -> Floats:
+        """One for most chains, and down to a fiftieth for a share of them."""
+        return np.asarray(50 ** np.minimum(self.rng.random(self.size) / share - 1, 0))
+
     def _bounce(self, places: Floats, momenta: Floats) -> None:
         """Reflect the rows whose signal strength has left its range, in place."""
         if not self._bounces:
@@ -154,8 +174,7 @@ class Chains:
         poi, factor = self.density.poi, self.metric.factor
         normal = factor[poi] / (factor[poi] @ factor[poi])
         for end, side in 2 * [(self.density.bounds.lower[poi], -1), (self.density.bounds.upper[poi], 1)]:
-            rows = np.flatnonzero(side * (places[:, poi] - end) > 0)
-            if len(rows):
+            if math.isfinite(end) and len(rows := np.flatnonzero(side * (places[:, poi] - end) > 0)):
                 places[rows] -= np.outer(2 * (places[rows, poi] - end), factor @ normal)
                 momenta[rows, : len(normal)] -= np.outer(2 * momenta[rows, : len(normal)] @ factor[poi], normal)
 
@@ -194,7 +213,8 @@ class Chains:
         assert self._leverage is not None
         (shares, widths), rng, places = self._leverage, self.rng, self.state.places.copy()
         columns = rng.choice(len(shares), self.size, p=shares)
-        places[np.arange(self.size), columns] += 2 * widths[columns] * rng.standard_normal(self.size)
+        shifts = 2 * widths[columns] * self._shortening(0.4) * rng.standard_normal(self.size)
+        places[np.arange(self.size), columns] += shifts
         before, after = map(self.density.acceptance, (self.state.points, self.unbounding.points(places)[0]))
         ratio = np.abs(before / after)
         places[:, self.density.poi] *= ratio

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...engine import Landscape, Minimum
 from ..runner import Runner
-from .chains import Chains
+from .chains import DURATION, Chains
 from .density import Density
 from .geometry import Metric, Unbounding
 
@@ -16,7 +16,7 @@ CONVERGED = 1.05
 """The largest R-hat that passes. Each half of a chain is then worth ten independent draws or more."""
 DEEPEST = 16.0
 """A minimum this far above the lowest in deviance is still offered to the chains."""
-GROUP_NUMBERS = 16_000
+GROUP_NUMBERS = 40_000
 MOST_GROUPS = 8
 
 
@@ -36,7 +36,7 @@ class Posterior:
     """Warmed-up chains. Their draws depend on the seed, and not on the runner's threads.
 
     ``minima`` are those of one data set. The chains share that one and start from its minima, unless ``data`` and
-    ``starts`` have a row for each chain.
+    ``starts`` have a row for each chain. Such chains cannot tune the ``duration`` of their trajectories.
     """
 
     def __init__(
@@ -47,6 +47,7 @@ class Posterior:
         seed: int | Sequence[int],
         runner: Runner,
         starts: Floats | None = None,
+        duration: float = DURATION,
     ) -> None:
         self.density, self.runner, found = density, runner, minima.minima
         near = found.deviance < minima.deviance + DEEPEST
@@ -60,16 +61,29 @@ class Posterior:
         unbounding, slopes = Unbounding(density, starts, metric.sigmas), np.ones(n)
         slopes[unbounding.columns] = unbounding.points(unbounding.places(starts[:1], metric.sigmas / 2))[2][0]
         metric.divide(slopes)
-        groups = np.array_split(
-            np.arange(self.size), np.clip(round(self.size * n / GROUP_NUMBERS), 1, min(MOST_GROUPS, self.size // 32))
-        )
+        # The groups share threads, in pairs, once they are large enough to outweigh Python's overhead.
+        pairs = min(round(self.size * n / GROUP_NUMBERS / 2 + 0.3), MOST_GROUPS // 2, self.size // 64)
+        groups = np.array_split(np.arange(self.size), max(2 * pairs, 1))
         streams = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(len(groups)))
         self._groups = [
-            Chains(density, (unbounding, metric), data if data.ndim == 1 else data[rows], starts[rows], wells, rng)
+            Chains(
+                density,
+                (unbounding, metric),
+                data if data.ndim == 1 else data[rows],
+                starts[rows],
+                wells,
+                rng,
+                duration,
+            )
             for rows, rng in zip(groups, streams, strict=True)
         ]
-        runner.map(Chains.warm_up, self._groups)
-        self.iterations, self._moments = 0, np.zeros((2, self.size, n))
+        self.warm_up()
+
+    def warm_up(self) -> None:
+        """Tune the chains, or tune them again now that they have spread. Earlier draws no longer count."""
+        self.runner.map(Chains.warm_up, self._groups)
+        self.duration = max(group.duration for group in self._groups)
+        self.iterations, self._moments = 0, np.zeros((2, self.size, len(self._reference)))
 
     @staticmethod
     def chains_for(density: Density) -> int:
@@ -137,6 +151,7 @@ def sample_posterior(
         r_hat = float(split_r_hat(yields).max(initial=1))
         if r_hat < CONVERGED:
             break
+        posterior.warm_up()
     worth = (yields.var(axis=(0, 1)) / yields.mean(axis=0).var(axis=0, ddof=1)).min(initial=iterations)
     chains = np.tile(np.arange(posterior.size), iterations)
     return PosteriorSample(draws.reshape(len(chains), -1), chains, r_hat, float(worth * posterior.size))
