@@ -1,11 +1,15 @@
-"""Commands for one counting experiment."""
+"""Commands for one counting experiment, and those that judge p values there or on a model."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
 
+from ..errors import InputError
+from .options import Data, Treat, treatments
 from .output import Output
+from .source import MODEL_HELP, Source
+from .toys import Toys
 
 Observed = Annotated[float, typer.Option(metavar="N", help="The number of events seen.")]
 PriorFamily = Annotated[
@@ -29,9 +33,7 @@ class Experiment:
     tau: Annotated[
         float | None, typer.Option(metavar="T", help="The sideband's expected count over the background.")
     ] = None
-    method: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A method to show; repeats. Default: all that apply.")
-    ] = None
+    method: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A method to show. Repeats.")] = None
     beta: Annotated[
         float | None,
         typer.Option(metavar="B", help="The chance that the confidence set misses the background. Default: 1.97e-9."),
@@ -49,26 +51,78 @@ def count(observed: Observed, experiment: Experiment, output: Output, prior: Pri
     output.show(counting.count(observed, prior=prior, **experiment.keywords()))
 
 
+@dataclass(frozen=True)
+class Subject(Source):
+    """A model, if the command is not about a counting experiment."""
+
+    model: Annotated[str, typer.Argument(metavar="[MODEL]", help=MODEL_HELP, show_default=False)] = ""
+
+    def arguments(self, **for_a_model: Any) -> tuple[list[Any], dict[str, Any]]:
+        """The model and the options for it that were given. Without one, they are refused."""
+        given = {name: value for name, value in for_a_model.items() if _is_given(value)}
+        if self.model:
+            return [self.load()], given
+        named = {**given, **vars(self)}
+        for name in (name for name, value in named.items() if _is_given(value) and name != "progress"):
+            raise InputError(
+                f"--{'seed' if name == 'rng' else name} needs a MODEL; a counting experiment is summed exactly"
+            )
+        return [], {}
+
+
+def _is_given(value: Any) -> bool:
+    return value is not None and value is not False and value not in ("", "adaptive")
+
+
 def coverage(
+    subject: Subject,
     experiment: Experiment,
+    toys: Toys,
     output: Output,
     alpha: Annotated[
         list[float] | None, typer.Option(metavar="A", help="A threshold for p; repeats. Default: 1 to 5 sigma.")
     ] = None,
     ensemble: Annotated[str, typer.Option(metavar="NAME", help="frequentist or prior-predictive.")] = "frequentist",
-    signal: Annotated[float | None, typer.Option(metavar="EVENTS", help="Also give the power against it.")] = None,
+    signal: Annotated[
+        float | None, typer.Option(metavar="S", help="Also give the power against it: events, or a model's strength.")
+    ] = None,
+    exclusion: Annotated[
+        bool, typer.Option("--exclusion", help="How often CLs, CLs+b and Bayesian limits exclude a true --signal.")
+    ] = False,
+    fitted: Annotated[bool, typer.Option("--fitted", help="Take the null fit as true, not the nominal model.")] = False,
+    statistic: Annotated[str | None, typer.Option(metavar="NAME", help="The toys' statistic, in place of lhc.")] = None,
+    treat: Treat = None,
+    truth: Annotated[str | None, typer.Option(metavar="MODEL", help="Draw the outer toys from this model.")] = None,
 ) -> None:
-    """Are these p values uniform? Give the true --background, and --sigma or --tau."""
-    from .. import counting
+    """Are these p values uniform? Give a MODEL, or the true --background with --sigma or --tau."""
+    model, options = subject.arguments(
+        exclusion=exclusion, fitted=fitted, statistic=statistic, treat=treatments(treat), truth=truth, **toys.keywords()
+    )
+    if truth:
+        options["truth"] = Source(truth).load()
+    from ..inference.coverage import coverage
 
-    output.show(counting.counting_coverage(alpha=alpha, ensemble=ensemble, signal=signal, **experiment.keywords()))
+    output.show(coverage(*model, alpha=alpha, ensemble=ensemble, signal=signal, **experiment.keywords(), **options))
 
 
-def monotonicity(observed: Observed, experiment: Experiment, output: Output, prior: PriorFamily = None) -> None:
-    """Does each p value for one count rise as the uncertainty grows to the one given?"""
-    from .. import counting
+def monotonicity(
+    subject: Subject,
+    experiment: Experiment,
+    data: Data,
+    toys: Toys,
+    output: Output,
+    observed: Annotated[float | None, typer.Option(metavar="N", help="The number of events seen.")] = None,
+    prior: PriorFamily = None,
+    treat: Treat = None,
+) -> None:
+    """Does each p value rise as the uncertainty grows? Give a MODEL, or the options of count."""
+    model, options = subject.arguments(treat=treatments(treat), **data.keywords(), **toys.keywords())
+    if not model and observed is None:
+        raise InputError("give a MODEL, or --observed and a background")
+    options |= {name: value for name, value in {"observed": observed, "prior": prior}.items() if value is not None}
+    from ..inference.coverage import monotonicity
 
-    output.show(counting.monotonicity(observed, prior=prior, **experiment.keywords()))
+    output.show(monotonicity(*model, **experiment.keywords(), **options))
 
 
 COMMANDS = (count, coverage, monotonicity)

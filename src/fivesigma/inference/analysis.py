@@ -137,7 +137,7 @@ class Analysis:
         return self._asimov[mu]
 
     def generating_point(self, mu: float) -> Floats:
-        """Where toys at this signal strength are drawn: the conditional fit to the data, of the truth if there is one."""
+        """Where toys at this signal strength are drawn: the conditional fit to the data, by the truth if given."""
         point = self.observed.at(mu).point
         if TRUTH not in self.likelihood.names:
             return point

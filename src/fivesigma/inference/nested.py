@@ -17,6 +17,7 @@ from ..sampling.conditional import ConditionalEnsemble
 from ..sampling.ensemble import Proposal
 from ..sampling.job import NEAR_THRESHOLD, Job
 from ..sampling.joint import JointEnsemble
+from ..sampling.mixtures import normalised
 from ..sampling.posterior import Density, Posterior
 from ..sampling.predictive import PredictiveEnsemble
 from ..sampling.runner import Runner
@@ -116,9 +117,7 @@ class InnerToys:
     def _terms(self, cases: list[Case], size: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
         """The logarithm of what each of ``size`` new toys adds to each case's mean, and each case's failed fits."""
         toys = [case.ensemble.draw(rng, size, case.proposal) for case in cases]
-        log_weights = np.array([batch.log_weights for batch in toys])
-        for row, (tried, _, plain_tried, _) in enumerate(batch.draws for batch in toys):
-            log_weights[row] += np.log(plain_tried / tried) if tried else 0
+        log_weights = np.array([normalised(batch) for batch in toys])
         if isinstance(self.statistic, Discrepancy):
             reached = np.array(
                 [case.statistic(batch.data).values >= 0 for case, batch in zip(cases, toys, strict=True)]

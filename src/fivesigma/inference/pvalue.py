@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import log_ndtr
 
+from ..arrays import Floats
+from ..engine import Fitter
 from ..result import NOT_IN_JSON, rounded
 from ..sampling import Distribution, Ensemble, Sampler, Statistic, Tail
 from ..sampling.distribution import relative_error_per_sigma
@@ -15,6 +17,7 @@ from ..sampling.predictive import PredictiveEnsemble
 from .analysis import Analysis
 from .calibration import exact_distributions
 from .custom import Discrepancy
+from .statistics import LikelihoodRatio
 
 BOUND_EVENTS = 3.0
 """A tail that no plain toy reached holds fewer than this many, at 95% confidence."""
@@ -83,10 +86,19 @@ def null_tail(analysis: Analysis, statistic: Statistic, threshold: float, ensemb
     exact = exact_distributions(analysis, ensemble, statistic, [0], threshold, sampler)
     if exact:
         return PValue.of(exact[0], threshold)
-    pilot = sampler.pilot(
-        f"{ensemble} toys without signal", null_ensemble(analysis, ensemble, statistic), statistic, threshold
-    )
+    toys = null_ensemble(analysis, ensemble, statistic)
+    if ensemble in analysis.moved:
+        statistic = starting_at(statistic, toys.point)
+    pilot = sampler.pilot(f"{ensemble} toys without signal", toys, statistic, threshold)
     return piloted_tail(pilot, sampler)
+
+
+def starting_at(statistic: Statistic, point: Floats) -> Statistic:
+    """The same statistic, for toys that are drawn far from the fit to the data."""
+    if isinstance(statistic, LikelihoodRatio):
+        statistic = copy.copy(statistic)
+        statistic.start, statistic.fitter = point, Fitter(statistic.fitter.likelihood, point)
+    return statistic
 
 
 def null_ensemble(analysis: Analysis, name: str, statistic: Statistic) -> Ensemble:

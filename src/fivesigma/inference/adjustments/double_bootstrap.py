@@ -12,8 +12,8 @@ import numpy as np
 
 from ...arrays import Floats
 from ...sampling import Sampler
-from ...sampling.ensemble import Proposal
 from ...sampling.job import Job, stream
+from ...sampling.mixtures import blend, normalised
 from ...sampling.pilot import Pilot
 from ..calibration import exact_distributions
 from ..nested import InnerToys, audited
@@ -49,8 +49,7 @@ def run(test: Test, statistic: TestStatistic, threshold: float) -> Adjusted:
     )
     control, job = _precise_tail(test, "plug-in", outer), outer.job
     if ratio is not statistic and name == "plug-in":
-        job = replace(job, proposal=Proposal(*map(np.concatenate, zip(job.proposal, pilot.job.proposal, strict=True))))
-        job = replace(job, proposal=job.proposal._replace(shares=job.proposal.shares / 2))
+        job = replace(job, proposal=blend([job.proposal, pilot.job.proposal]))
     inner = InnerToys(analysis.fitter, statistic, name, guide=pilot.job)
     work = functools.partial(_outer_block, job, inner, first.log_p, control.log_p)
     goal, toys = sampler.toys or FEWEST_OUTER, np.zeros((5, 0))
@@ -89,8 +88,7 @@ def _outer_block(job: Job, inner: InnerToys, level: float, log_control: float, b
     """Rows of each toy's weight over the control's p, whether it is in either tail, its inner toys and failed fits."""
     rng = stream(job.seed, "double bootstrap", block[0])
     toys = job.ensemble.draw(rng, block[1], job.proposal)
-    acceptance = toys.draws[2] / toys.draws[0] if toys.draws[0] else 1
-    weights = acceptance * np.exp(np.minimum(toys.log_weights - log_control, 300))
+    weights = np.exp(np.minimum(normalised(toys) - log_control, 300))
     scores = audited(job.statistic, toys.data, rng)  # type: ignore[arg-type]
     found = inner.estimate(toys.data, np.array([level]), np.clip(USUAL_INNER * weights, FEWEST_INNER, MOST_INNER), rng)
     same = np.isclose(toys.data, job.ensemble.data, rtol=1e-12, atol=0).all(axis=1)
