@@ -33,7 +33,7 @@ def test_the_checked_ensemble_is_decided_from_the_merged_toys(tmp_path, monkeypa
     monkeypatch.setattr("fivesigma.inference.calibration.CAUTION", -10)
     cautious, merged = significance(small_model(), toys=30_000), merge(files)
     assert (whole.ensemble, cautious.ensemble) == ("plug-in", "prior-predictive")
-    assert numbers(merged) == numbers(cautious) and "merge drew 30,000 more" in merged.notes[0]
+    assert numbers(merged) == numbers(cautious) and "merge drew" in merged.notes[0]
 
 
 def test_a_missing_shard_is_reported(tmp_path, run):

@@ -39,8 +39,8 @@ def merge(
         for state, indices in lacking.items()
         if indices
     ]
-    if batch.drawn:
-        notes.append(f"The merged toys called for runs that not every shard made, so merge drew {batch.drawn:,} more.")
+    if batch.advanced:
+        notes.append("The merged toys called for runs that not every shard had made, so merge drew those itself.")
     return with_notes(result, *notes)
 
 

@@ -42,9 +42,12 @@ class Batch:
         self.checkpoint: Checkpoint | None = None
         self.workers: Workers | None = None
         self.stop = threading.Event()
-        self.used = self.cut_short = False
-        self.drawn = 0
+        self.used = self.advanced = self.cut_short = False
         self._claimed: set[Blocks] = set()
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self.checkpoint or self.inputs)
 
     def for_task(self) -> "Batch":
         """The batch of a calculation within one task: it stops with this one, and is neither saved nor split."""
@@ -81,6 +84,7 @@ class Batch:
 
     def advance(self) -> None:
         """Note that a task is done."""
+        self.advanced = True
         if self.checkpoint:
             self.checkpoint.write_if_due()
 
@@ -96,7 +100,7 @@ class Batch:
             try:
                 result = calculation()
             except BaseException as error:
-                if self.checkpoint and self.drawn and not isinstance(error, InputError):
+                if self.checkpoint and self.advanced and not isinstance(error, InputError):
                     self.checkpoint.write()
                 raise
             if self.checkpoint:

@@ -2,7 +2,9 @@
 
 import base64
 import dataclasses
+import functools
 import importlib
+import inspect
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -80,6 +82,26 @@ def describe(value: Any) -> str:
         return f"digest {digest(value)[:16]}"
     text = f"({', '.join(map(describe, value))})"
     return text if len(text) < 50 else f"digest {digest(text)[:16]}"
+
+
+def fingerprint(function: Any) -> str:
+    """A digest of the numbers that a partial function or a method holds. Objects other than records count by kind."""
+
+    def parts(value: Any) -> Any:
+        if isinstance(value, functools.partial):
+            return parts((value.func, value.args, value.keywords))
+        if inspect.isroutine(value):
+            return value.__qualname__, parts(getattr(value, "__self__", None))
+        if isinstance(getattr(value, "digest", None), str):
+            return value.digest
+        if _is_record(type(value)):
+            return parts(_fields(value))
+        if isinstance(value, Mapping | list | tuple):
+            return [parts(item) for item in (value.items() if isinstance(value, Mapping) else value)]
+        numeric = isinstance(value, np.ndarray) and value.dtype.kind in _DTYPES
+        return value if numeric or isinstance(value, str | int | float | np.generic) else type(value).__name__
+
+    return digest(parts(function))[:16]
 
 
 def _is_record(kind: Any) -> bool:

@@ -80,6 +80,7 @@ class Runner:
         function: Callable[[Any], T],
         items: Sequence[Any],
         *,
+        identity: str = "",
         load: Callable[[Any], Any] = lambda item: item,
         keep: Callable[[T], bool] = lambda _: True,
         split: bool = True,
@@ -87,9 +88,10 @@ class Runner:
     ) -> dict[int, T]:
         """The function of each item, by its index: saved, ``split`` among shards and sent to the cluster.
 
-        ``load`` turns an item into the function's argument. A saved result is made again unless ``keep`` accepts it.
+        ``load`` turns an item into the function's argument. A saved result is used if it has the same label and
+        ``identity``, and ``keep`` accepts it.
         """
-        saved, names = self.batch.results(label), [json.dumps(encode(item)) for item in items]
+        saved, names = self.batch.results(f"{label} {identity}".strip()), [json.dumps(encode(item)) for item in items]
         done = {k: saved[name] for k, name in enumerate(names) if name in saved}
         done = {k: result for k, result in done.items() if self.batch.inputs or keep(result)}
         wanted = self.batch.wanted(len(items)) if split else [range(len(items))]
@@ -116,7 +118,7 @@ class Runner:
             for span, tally in spans.items():
                 run.add(span, tally)
             left -= len(indices)
-            self._advance(run.name[0], run.toys, goal, sum(tally.toys for tally in spans.values()))
+            self._advance(run.name[0], run.toys, goal)
         self.batch.cut_short |= left > 0
 
     def _until(self, run: Blocks, work: Callable[[range], Any], count: int, goal_of: Callable[[Tally], float]) -> None:
@@ -140,7 +142,7 @@ class Runner:
                     run.add((following, 1), tally)
                     total, following = run.total(), following + 1
                     goal = goal_of(total)
-                    self._advance(run.name[0], total.toys, goal, tally.toys)
+                    self._advance(run.name[0], total.toys, goal)
                     if total.toys >= goal:
                         return
         self.batch.cut_short = True
@@ -158,7 +160,6 @@ class Runner:
 
         return self._workers.each(function, tasks, waiting)
 
-    def _advance(self, activity: str, done: int, total: float, drawn: int = 1, unit: str = "toys") -> None:
-        self.batch.drawn += drawn
+    def _advance(self, activity: str, done: int, total: float, unit: str = "toys") -> None:
         self.batch.advance()
         self._bar.update(activity, done, total, unit)

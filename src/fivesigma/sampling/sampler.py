@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import InputError
 from .batch import seed_from
 from .distribution import Distribution, Grid, Tail, grid_for, relative_error_per_sigma
+from .encoding import fingerprint
 from .ensemble import Ensemble
 from .job import Job
 from .pilot import Pilot
@@ -131,10 +132,11 @@ class Sampler:
     def map(self, label: str, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         """The function of each item, in order: saved, split among shards and sent to the cluster as toys are.
 
-        The function must be picklable, and its result may depend only on the label and the item, a plain value. A
-        shard or an interrupted run gives fewer results than items, but at least one.
+        The function must be picklable, and an item is a plain value. A saved result is used again for the same label,
+        item and ``fingerprint`` of the function. A shard or an interrupted run gives fewer results, but at least one.
         """
-        results = self.runner.results(f"{label}, seed {self.seed}", function, items, split=not self.is_coarse)
+        identity = f"seed {self.seed}, {fingerprint(function)}" if self.runner.batch.has_files else ""
+        results = self.runner.results(label, function, items, identity=identity, split=not self.is_coarse)
         return list(results.values()) or [function(item) for item in items[:1]]
 
     def reached_precision(self, tail: Tail, tails: int = 1) -> bool:
