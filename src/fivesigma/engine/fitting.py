@@ -19,6 +19,30 @@ MOST_WELLS = 12
 OWN_HESSIAN_BYTES = 300e6
 
 
+class Stage(NamedTuple):
+    """One way to fit: with each fit's ``own`` Hessian or not, from a start moved by ``jitter`` scales.
+
+    ``bold`` steps may go uphill, which is the quick way along the narrow curved valleys of very large yields.
+    """
+
+    evaluations: int
+    own: bool = True
+    bold: bool = False
+    jitter: float = 0.0
+
+
+RESCUES = (
+    Stage(200),
+    Stage(40, bold=True),
+    Stage(300, jitter=0.02),
+    Stage(40, bold=True, jitter=0.2),
+    Stage(300, jitter=0.02),
+    Stage(40, bold=True, jitter=0.2),
+    Stage(3000),
+)
+"""What is tried, in turn, on the fits that have not yet converged."""
+
+
 class Fits(NamedTuple):
     """The results of a batch, a row for each data set. ``accuracy`` estimates how far the deviance could still fall."""
 
@@ -75,22 +99,34 @@ class Fitter:
         """
         inputs = [np.atleast_2d(array) for array in (data, starts, *bounds)]
         size = np.broadcast_shapes(*(array.shape[:1] for array in inputs))[0]
-        first = (True, 100) if self._prefers_own and self._affords_own else (False, 50)
-        fits = self._solve(size, inputs, *first, accuracy, wells)
-        for limit in (300, 3000):
+        own = self._prefers_own and self._affords_own
+        fits = self._solve(size, inputs, Stage(100 if own else 50, own), accuracy, wells)
+        rng = np.random.default_rng(0)
+        for stage in RESCUES:
             slow = np.flatnonzero(~fits.converged)
             if len(slow) == 0:
                 break
             again = [array[slow] if len(array) > 1 else array for array in inputs]
             again[1] = np.where(np.isfinite(fits.deviance[slow, None]), fits.points[slow], self.likelihood.anchor)
-            fits.improve(slow, self._solve(len(slow), again, self._affords_own, limit, accuracy, wells))
+            again[1] += stage.jitter * self.likelihood.scales * rng.standard_normal(again[1].shape)
+            retried = self._solve(len(slow), again, stage._replace(own=self._affords_own), accuracy, wells)
+            # On a corner no gradient vanishes. A fit has converged there if it comes back to it from nearby.
+            apart = np.abs(
+                np.nan_to_num(retried.deviance, posinf=1e200) - np.nan_to_num(fits.deviance[slow], posinf=-1)
+            )
+            returned = (stage.jitter > 0) & (apart < solver.STALLED_ACCURACY) & (retried.yields.min(axis=1) > -1e-6)
+            retried.accuracy[returned & ~retried.converged] = apart[returned & ~retried.converged]
+            retried.converged[returned] = True
+            fits.improve(slow, retried)
         return fits
 
-    def _solve(self, size: int, inputs: list[Floats], own: bool, limit: int, accuracy: float, wells: bool) -> Fits:
-        likelihood = self.likelihood
-        poi = -1 if likelihood.poi is None else likelihood.poi
+    def _solve(self, size: int, inputs: list[Floats], stage: Stage, accuracy: float, wells: bool) -> Fits:
+        likelihood, own = self.likelihood, stage.own
+        poi, attempts = -1 if likelihood.poi is None else likelihood.poi, MOST_WELLS if wells else 1
         shared = np.zeros((0, 0)) if own else self._inverse_fisher
-        settings = tables.Settings(accuracy / 2, limit, MOST_WELLS if wells else 1, poi, shared, likelihood.anchor)
+        settings = tables.Settings(
+            accuracy / 2, stage.evaluations, attempts, stage.bold, poi, shared, likelihood.anchor
+        )
         batch, layout = likelihood.new_batch(size, *inputs), likelihood.layout
         solver.minimise(layout, new_work(layout), new_search(layout, own), settings, batch)
         found = batch.outcomes

@@ -162,6 +162,7 @@ def cls(model: Model, mu: float = 1.0, *, method: str = "toys", **options: Unpac
             answer = TailRatio(**vars(asymptotic))
             if method == "asymptotic":
                 remarks += notes.about_few_events(analysis, test.mu)
+                remarks += notes.about_asimov(analysis, test.mu) if test.statistic == "lhc" else ()
             else:
                 chosen, found = calibrate(
                     analysis, test.ensemble, sampler, lambda e, s: tail_ratio(analysis, statistic, test.mu, e, s)

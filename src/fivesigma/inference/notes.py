@@ -32,13 +32,24 @@ def about_fits(analysis: Analysis, *strengths: float | None) -> Iterator[str]:
         yield from (f"{fit} {remark}." for remark in _about_minimum(analysis, minimum))
 
 
-def _about_minimum(analysis: Analysis, minimum: Minimum) -> Iterator[str]:
+def about_asimov(analysis: Analysis, mu: float) -> Iterator[str]:
+    """A second minimum in the fit behind the asymptotic formula, where another program may well end."""
+    for remark in _second_minimum(analysis, analysis.asimov().at(mu)):
+        yield f"The fit to the Asimov data at a signal strength of {mu:g} {remark}."
+
+
+def _second_minimum(analysis: Analysis, minimum: Minimum) -> Iterator[str]:
     likelihood, (best, *others) = analysis.likelihood, minimum.minima.points
     if others and (rise := minimum.minima.deviance[1] - minimum.deviance) < RIVAL_MINIMUM:
         moves = np.abs(others[0] - best) / likelihood.scales * np.where(likelihood.constraints == FREE, 0.1, 1)
         moved = [p for p in np.argsort(-moves)[:2] if moves[p] > 0.3 * moves.max()]
         where = " and ".join(f"{likelihood.names[p]} at {others[0][p]:.2f}, not {best[p]:.2f}" for p in moved)
         yield f"has a second minimum, higher by {rise:.2f} in -2 ln L, with {where}. The lowest is used"
+
+
+def _about_minimum(analysis: Analysis, minimum: Minimum) -> Iterator[str]:
+    likelihood, best = analysis.likelihood, minimum.point
+    yield from _second_minimum(analysis, minimum)
     # A parameter of a template's empty bin is at home on its bound, as a signal strength is at zero.
     margin = 1e-7 * likelihood.scales
     ends = [

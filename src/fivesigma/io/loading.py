@@ -94,6 +94,7 @@ class SignalPoints:
         self._cache: SampleCache = {}
         self.labels: tuple[str, ...] = self._patchset.labels
         self.names: tuple[str, ...] = tuple(self._patchset.patches)
+        self.values = {name: patch.values for name, patch in self._patchset.patches.items()}
 
     def __len__(self) -> int:
         return len(self.names)

@@ -59,8 +59,9 @@ def sum_exactly(
 ) -> list[Distribution]:
     """The statistic's distribution in each ensemble, from the data sets that ``outcomes`` gave."""
     scores, rows = statistic(data), np.arange(len(data))
-    scores.polish(rows)
-    scores.audit(rows, 2, np.random.default_rng(0))
+    layout = ensembles[0].likelihood.layout
+    if layout.n_global > 1 or len(layout.nodes):  # a lone signal strength that scales samples has one minimum
+        scores.audit(rows, 2, np.random.default_rng(0))
     scores.polish(rows)
     grid, distributions = grid_for(scores.values, scores.errors, np.array([threshold]), most=None), []
     counts = data[:, np.flatnonzero(relevant)]

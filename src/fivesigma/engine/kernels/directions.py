@@ -89,7 +89,7 @@ def choose_direction(layout: Layout, work: Work, search: Search, settings: Setti
     if len(settings.shared):
         apply_shared(settings, search, vector, result)
     else:
-        factorise_own(layout, work, search)
+        factorise_own(layout, work, search, settings.bold)
         apply_own(layout, search, vector, result)
     for p in range(n):
         result[p] *= free[p]

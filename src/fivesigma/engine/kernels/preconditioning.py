@@ -58,7 +58,7 @@ def _gram(k: Rows, size: int, stride: int, length: int, inner_stride: int, out: 
 
 
 @kernel
-def factorise_own(layout: Layout, work: Work, search: Search) -> None:
+def factorise_own(layout: Layout, work: Work, search: Search, bold: bool) -> None:
     """Turn the Jacobian into ``K``, and leave a Cholesky factor, with its diagonal inverted, in ``search.matrix``."""
     k, matrix, scaling, root = rows(search.jacobian), rows(search.matrix), rows(search.scaling), rows(search.spare)
     n_parameters, n_bins = layout.n_global, len(layout.bins)
@@ -68,6 +68,8 @@ def factorise_own(layout: Layout, work: Work, search: Search) -> None:
     for p in range(n_parameters):
         parameter = layout.parameters[p]
         curvature = rows(work.curvature)[p]
+        if bold:  # far from the floor of a valley, the pulls make the interpolations' curvature meaningless
+            curvature = lanes((1e-2 if parameter.constraint == FREE else 1.5) / parameter.scale**2)
         if parameter.constraint == FREE:
             curvature = maximum(curvature, 1e-6 / parameter.scale**2)
         else:

@@ -102,14 +102,15 @@ def _judge_trials(layout: Layout, work: Work, search: Search, settings: Settings
             signals[DAMPING, i] = 0
             continue
         noise = 1e-13 * (1 + abs(lane.objective)) + 100 * KINK * signals[AT_KINK, i]
-        verdict = judge(lane, objective, signals[SLOPE, i], noise)
+        bold = settings.bold and math.isfinite(objective + signals[SLOPE, i])
+        verdict = ACCEPT if bold else judge(lane, objective, signals[SLOPE, i], noise)
         if verdict == ACCEPT:
             gain = lane.objective - objective
             cut_short = signals[AT_BOUND, i] > 0 and lane.tries == 0
-            wild = gain + noise < -1e-4 * lane.step * lane.slope or not math.isfinite(signals[SLOPE, i])
+            wild = bold or gain + noise < -1e-4 * lane.step * lane.slope or not math.isfinite(signals[SLOPE, i])
             signals[MOVED, i], signals[FORGET, i], signals[LEARN, i] = 1, cut_short or wild, not (cut_short or wild)
             # Levenberg's damping shortens the steps along a curved valley.
-            poor = lane.tries > 0 or gain < -0.15 * lane.step * lane.slope
+            poor = lane.tries > 0 or (gain < -0.15 * lane.step * lane.slope and not bold)
             signals[DAMPING, i] = min(max(2 * signals[DAMPING, i], 1.0), 30.0) if poor else 0.4 * signals[DAMPING, i]
             lane.restarted = lane.restarted and gain < settings.tolerance + noise
             lane.objective, lane.confirmed = objective, 0

@@ -136,6 +136,7 @@ class Settings(NamedTuple):
     tolerance: float
     max_evaluations: int
     max_attempts: int
+    bold: bool  # take every finite Gauss-Newton step, even uphill
     poi: int
     shared: Table
     anchor: Table  # a point at which the likelihood is finite; impossible starts retreat toward it
