@@ -30,6 +30,8 @@ def merge(
         batch.stop.set()
     function = functools.partial(find(call.function), **call.arguments, threads=threads, progress=progress)
     result = batch.run(function, cluster)
+    if count == 1 and not finished:
+        return with_notes(result, "Unfinished: this is the estimate from the work saved so far.")
     lacking = {
         "Missing": [index for index in range(1, count + 1) if index not in shards],
         "Unfinished": [index for index in shards if index not in finished],

@@ -114,7 +114,9 @@ class Sampler:
         pilot = Pilot(Job(label, self.seed, ensemble, statistic, threshold, ensemble.plain), self.runner)
         if self.adaptive:
             pilot.adapt(targets)
-        pilot.set_audit(float(np.clip(self.wanted_error(pilot.last.log_tail(threshold)), 0.01, 0.02)))
+        wanted = self.wanted_error(pilot.last.log_tail(threshold))
+        # Where a coarse answer was asked for, stuck fits may move it by a third of that precision.
+        pilot.set_audit(max(float(np.clip(wanted, 0.01, 0.02)), min((self.precision or 0) / 3, 0.05)))
         return pilot
 
     def run(self, pilots: Sequence[Pilot]) -> list[Distribution]:
