@@ -12,6 +12,7 @@ from .source import Source
 from .toys import Toys
 
 Level = Annotated[float, typer.Option(help="The confidence level, or the credibility.")]
+Cutoff = Annotated[float | None, typer.Option(metavar="X", help="For bayes: where the prior is cut off.")]
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Bayes:
     prior: Annotated[
         str | None, typer.Option(metavar="TEXT", help="For bayes: flat (default), yield, or a formula in mu.")
     ] = None
-    mu_max: Annotated[float | None, typer.Option(metavar="X", help="For bayes: where the prior is cut off.")] = None
+    mu_max: Cutoff = None
     profiled: Annotated[
         bool, typer.Option("--profiled", help="For bayes: fit the nuisances instead of integrating over them.")
     ] = False
@@ -67,11 +68,35 @@ def interval(
     ] = "toys",
     kind: Annotated[str | None, typer.Option(metavar="NAME", help="For bayes: shortest (default) or central.")] = None,
 ) -> None:
-    """Where does the signal strength lie? --precision is that of each end's distance from the best fit, 1% by default."""
+    """Where does the signal strength lie? --precision is that of each end's distance from the best fit."""
     model, options = source.load(), test.keywords() | data.keywords() | toys.keywords() | bayes.keywords()
     from ..inference.interval import interval
 
     output.show(interval(model, cl=cl, method=method, **options, **({"kind": kind} if kind else {})))
+
+
+def contour(
+    source: Source,
+    first: Annotated[str, typer.Argument(metavar="FIRST", help="A free parameter or a signal sample.")],
+    second: Annotated[str, typer.Argument(metavar="SECOND", help="Another.")],
+    data: Data,
+    output: Output,
+    method: Annotated[str, typer.Option(metavar="NAME", help="profile or bayes.")] = "profile",
+    cl: Annotated[list[float] | None, typer.Option(help="A level. Repeats. Default: 0.68 and 0.95.")] = None,
+    mu_max: Cutoff = None,
+    precision: Annotated[
+        float | None, typer.Option(metavar="R", help="For bayes: the relative error to reach.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="For bayes: the seed.")] = None,
+    threads: Annotated[int | None, typer.Option(metavar="N", help="Default: all usable cores.")] = None,
+) -> None:
+    """Where do two signal strengths lie together?"""
+    model = source.load()
+    from ..inference.contour import contour
+
+    options = data.keywords() | {"precision": precision, "rng": seed, "threads": threads, "progress": True}
+    options |= {"cl": cl} if cl else {}
+    output.show(contour(model, first, second, method=method, mu_max=mu_max, **options))
 
 
 def sensitivity(
@@ -95,4 +120,4 @@ def sensitivity(
     )
 
 
-COMMANDS = (limit, interval, sensitivity)
+COMMANDS = (limit, interval, contour, sensitivity)

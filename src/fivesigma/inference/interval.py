@@ -17,7 +17,7 @@ from .analysis import Analysis, choice
 from .calibration import exact_distributions
 from .fit import profile_interval
 from .limit.asymptotic import CURVE_POINTS, Profile
-from .limit.criterion import Criterion, level, resolution
+from .limit.criterion import Criterion, ceiling, level, resolution
 from .limit.scan import Question, Scan
 from .limit.sums import TOLERANCE, TooManyOutcomesError, outermost
 from .limit.upper import FARTHEST_TOYS, METHODS, has_signal, refuse_others
@@ -110,6 +110,8 @@ def _end(analysis: Analysis, ensemble: str, alpha: float, side: int, rough: floa
     if bounded and best < 1e-3 * scale:
         return End(0.0)
     span = 1e-3 * guess, best if bounded else FARTHEST_TOYS * max(guess, scale)
+    if side > 0:
+        span = span[0], ceiling(analysis, best + span[1]) - best
     statistic, criterion = partial(ProfileRatio, analysis, side=0), Criterion(alpha, ratio=False)
     question = Question(analysis, ensemble, statistic, criterion, span, origin=best, direction=side)
     try:
@@ -163,7 +165,7 @@ def _profile_curve(analysis: Analysis, ends: tuple[float, float]) -> Curve | Non
 def _about(analysis: Analysis, method: str, ensemble: str, ends: list[End]) -> Iterator[str]:
     yield from notes.about_fits(analysis, None)
     if not all(math.isfinite(end.mu) for end in ends):
-        yield "The data do not bound the signal strength: the signal changes no bin, or the nuisance parameters can hide it."
+        yield "The data do not bound the signal strength: the signal changes no bin, or the nuisances can hide it."
     elif method == "asymptotic":
         yield from notes.about_few_events(analysis, ends[1].mu)
     if method == "toys":

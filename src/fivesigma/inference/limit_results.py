@@ -58,7 +58,7 @@ class Limit(Result):
 
     ``expected`` is the limit at -2 to +2 sigma of the background-only outcomes. ``criterion`` is ``cls`` or ``clsb``,
     and ``curve`` holds its values; a Bayesian limit has a ``prior`` and a ``posterior`` instead, and its
-    ``convergence`` diagnostics. ``ensembles`` holds what each ensemble that was run gave. ``toys`` is 0 for an exact sum.
+    ``convergence`` diagnostics. ``ensembles`` holds what each ensemble gave. ``toys`` is 0 for an exact sum.
     """
 
     observed: float

@@ -62,6 +62,19 @@ def resolution(analysis: Analysis) -> float:
     return float(analysis.likelihood.scales[analysis.likelihood.poi])
 
 
+def ceiling(analysis: Analysis, farthest: float) -> float:
+    """``farthest``, or less if a signal that takes events away would by then make a yield negative in every fit."""
+    likelihood, best = analysis.likelihood, analysis.observed.free().point
+    start = max(analysis.best_strength, 0)
+    strengths = start + (farthest - start) * np.geomspace(1e-7, 1, 500)
+    points = likelihood.at_strength(np.tile(best, (len(strengths), 1)), strengths)
+    if likelihood.yields(points).min() >= -1e-3:
+        return farthest
+    fits = analysis.fitter.fit(analysis.data, points, likelihood.bounds(strengths))
+    allowed = np.logical_and.accumulate(fits.converged & np.isfinite(fits.deviance))
+    return float(strengths[max(int(allowed.sum()) - 1, 0)])
+
+
 def as_limits(values: ArrayLike, errors: ArrayLike | None = None, toys: int = 0, failed: int = 0) -> Limits:
     """From the observed limit and then the expected ones. Those that noise has put out of order are sorted."""
     found = np.asarray(values, float)

@@ -19,8 +19,8 @@ class Reading(NamedTuple):
     """``values`` has a row for each node, and a column for the observed outcome and for each band.
 
     ``variances`` are those of the crossings: a row from the toys without signal, and one from those with it. Near the
-    observed crossing, failed fits could move a share ``failed`` of the tail with signal, and ``reached`` says that some
-    toy without signal was in the tail.
+    observed crossing, failed fits could move a share ``failed`` of the tail with signal, a share ``tied`` ties with
+    the data, and ``reached`` says that some toy without signal was in the tail.
     """
 
     values: Floats
@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     crossings: Floats
     variances: Floats
     failed: float
+    tied: float
     reached: bool
 
     @property
@@ -52,14 +53,23 @@ def read(
         pairs = [(with_signal[:, start], without[:, start])]
         pairs += [_at_quantile(with_signal, without, grid, p) for p in bands]
         rows.append([_ratio(*pair) if criterion.ratio else pair[0] for pair in pairs])
-        observed.append((with_signal[0, start], without[0, start]))
+        tied = -np.diff(with_signal[0], append=0)[start] * _repeating(grid)[start]
+        observed.append((max(with_signal[0, start], 1e-300), without[0, start], tied))
     values = np.minimum(rows, 1).transpose(2, 0, 1)
     value_errors = np.sqrt(_variances(values).sum(axis=0))
     crossings = _crossings(distances, values, values[0] - 4 * value_errors > criterion.alpha, criterion.alpha)
     k = int(np.argmin(np.abs(distances - crossings[0, 0])))
-    failed = np.sum(sums.lost[k] / np.maximum(sums.sizes[k], 1)) / max(observed[k][0], 1e-300)
-    reached = observed[k][1] > 0 or not criterion.ratio
-    return Reading(values[0], value_errors, crossings[0], _variances(crossings), float(failed), bool(reached))
+    above, below, tied = map(float, observed[k])
+    failed = float(np.sum(sums.lost[k] / np.maximum(sums.sizes[k], 1))) / above
+    return Reading(
+        values[0],
+        value_errors,
+        crossings[0],
+        _variances(crossings),
+        failed,
+        tied / above,
+        below > 0 or not criterion.ratio,
+    )
 
 
 def _variances(resampled: Floats) -> Floats:
@@ -70,12 +80,17 @@ def _ratio(with_signal: Floats, without: Floats) -> Floats:
     return np.where(without > 0, with_signal / np.maximum(without, 1e-300), 1.0)
 
 
+def _repeating(grid: Grid) -> Bools:
+    """The bins that hold one repeating value."""
+    return np.append(False, np.isclose(grid.edges[:, None], grid.atoms, rtol=1e-6, atol=1e-9).any(axis=1))
+
+
 def _at_quantile(with_signal: Floats, without: Floats, grid: Grid, p: float) -> tuple[Floats, Floats]:
     """Both tails where that without signal holds ``p``. A value that repeats stays whole."""
     rows, last = np.arange(len(without)), without.shape[1] - 1
     low = np.maximum(np.count_nonzero(without >= p, axis=1) - 1, 0)
     high = np.minimum(low + 1, last)
-    whole = np.isin(np.append(-np.inf, grid.edges), grid.atoms)[low] | (low == last)
+    whole = _repeating(grid)[low] | (low == last)
     inside = np.maximum(without[rows, low] - without[rows, high], 1e-300)
     share = np.where(whole, 0, np.clip((without[rows, low] - p) / inside, 0, 1))
     first, second = (tail[rows, low] + share * (tail[rows, high] - tail[rows, low]) for tail in (with_signal, without))

@@ -7,6 +7,7 @@ small, and makes most of the noise cancel between CLs+b and CLb.
 """
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -32,13 +33,15 @@ WITHOUT, RECYCLED, OWN = range(3)
 class Node:
     """One tested signal strength: its statistic, the observed threshold, and the toys with that signal.
 
-    If the data have several ``minima`` there, the fit of every toy also starts from each.
+    If the data have several ``minima`` there, the fit of every toy also starts from each. Far out, where a free fit
+    may stall on a plateau, it also starts from the data's ``best`` fit.
     """
 
     mu: float
     statistic: TestStatistic
     threshold: float
     minima: Floats
+    best: Floats | None
     ensemble: Ensemble
     proposal: Proposal
 
@@ -71,7 +74,7 @@ class Sums(NamedTuple):
     failed: int
 
     def merge(self, other: "Sums") -> "Sums":
-        return Sums._make(np.add(mine, theirs) for mine, theirs in zip(self, other, strict=True))
+        return Sums._make(map(operator.add, self, other))
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +152,14 @@ def _score(node: Node, data: Floats, last: Scores | None) -> Scores:
     held = fitter.fit(data, starts[0], statistic.held_bounds)
     for start in starts[1:]:
         held.improve(np.arange(len(data)), fitter.fit(data, start, statistic.held_bounds))
-    rival = last.rival if isinstance(last, RatioScores) else fitter.fit(data, held.points, statistic.rival_bounds)
+    if isinstance(last, RatioScores):
+        rival = last.rival
+        if statistic.rival is None and len(stuck := np.flatnonzero(held.deviance < rival.deviance - 0.01)):
+            rival.improve(stuck, fitter.fit(data[stuck], held.points[stuck], statistic.rival_bounds))
+    else:
+        rival = fitter.fit(data, held.points, statistic.rival_bounds)
+        if node.best is not None:
+            rival.improve(np.arange(len(data)), fitter.fit(data, node.best, statistic.rival_bounds))
     return RatioScores(statistic, data, held, rival)
 
 

@@ -21,19 +21,23 @@ from ...sampling.job import Job, block_size, stream
 from ...sampling.pilot import Pilot
 from ..analysis import Analysis
 from ..statistics import TestStatistic
-from .criterion import Criterion
+from .criterion import Criterion, resolution
 from .reading import Reading, read
 from .recycling import Node, Recycling, Scored, Sums, recyclable, tally
 
 PRECISION, COARSE_PRECISION = 0.01, 0.025
 STEP = 0.22
-"""Between strengths, in their logarithm, at the default precision. Interpolating over it is good to 0.1%."""
+"""Between strengths, in their logarithm, at the default precision."""
+INTERPOLATION = 0.02
+"""The relative error of interpolating a smooth CLs, over the square of the step: 0.1% by default."""
 SCOUTING_TOYS, AIMING_TOYS, MOST_SCOUTING_ROUNDS = 1024, 256, 12
 MOST_RELATIVE_VARIANCE = 30
 MOST_PARTS, MOST_ROUNDS = 64, 12
 COSTS = np.array([1.0, 2.0])
 """The fits for a toy without signal at one more node, and for a toy with it."""
 BINS = 120
+FAR = 20
+"""From the best fit, in units of what the model could resolve without systematics."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,8 @@ class Scan:
             job, size = self._next_round(job, distances, sums[0], reading)
             size = min(size, math.ceil(most / max(job.share, 1)))
         crossings, total = self._bounded(reading.crossings), sums[0]
-        errors = np.where((crossings > 0) & (crossings < math.inf), reading.errors, 0)
+        errors = np.hypot(reading.errors, INTERPOLATION * self.steps**2 * reading.crossings)
+        errors = np.where((crossings > 0) & (crossings < math.inf), errors, 0)
         strengths = np.array([node.mu for node in job.nodes])
         remarks, reason = tuple(self._notes(total, reading, audit)), self._distrust(distances, reading, audit)
         return Crossings(crossings, errors, strengths, reading, int(total.toys), int(total.failed), remarks, reason)
@@ -183,7 +188,12 @@ class Scan:
             mu = question.strength(distance)
             statistic, ensemble = question.statistic(mu), analysis.ensemble(question.ensemble, mu)
             threshold, minima = statistic.observe(analysis.observed).threshold, analysis.observed.at(mu).minima
-            node = Node(mu, statistic, threshold, minima.points[:2], ensemble, ensemble.plain)
+            best = (
+                analysis.observed.free().point
+                if abs(mu - analysis.best_strength) > FAR * resolution(analysis)
+                else None
+            )
+            node = Node(mu, statistic, threshold, minima.points[:2], best, ensemble, ensemble.plain)
             offsets = np.abs(np.log(self.guesses / distance))
             order = np.argsort(offsets)
             nearest, *near = self._thresholds(node)[order[offsets[order] <= offsets.min() + STEP]].tolist()
@@ -233,14 +243,16 @@ class Scan:
     def _notes(self, sums: Sums, reading: Reading, audit: Audit) -> Iterator[str]:
         if sums.failed:
             yield (
-                f"The fits of {counted(sums.failed, 'toy')} did not converge. They stay in the count, and could move the "
-                f"observed tail by {reading.failed:.2%} of itself."
+                f"The fits of {counted(sums.failed, 'toy')} did not converge. They stay in the count, and could move "
+                f"the observed tail by {reading.failed:.2%} of itself."
             )
         if audit.overturned > 0.03:
             yield (
                 f"Toy fits have many minima: after {audit.starts} further starts each, yet more starts still moved "
                 f"{audit.overturned:.0%} of the observed tail across the threshold."
             )
+        if len(self.question.bands) and sums.sizes.max() < 2 * SCOUTING_TOYS:
+            yield "So few toys leave only a handful beyond the outer bands, whose errors are then too small."
         if not self.sampler.toys and (shortfall := self._shortfalls(reading).max()) > 1:
             yield (
                 f"The run ended at {sums.toys:,} toys, short of the precision: the least precise number is known to "

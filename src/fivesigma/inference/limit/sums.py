@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from ..analysis import Analysis
 from ..calibration import exact_distributions
 from ..roots import crossing
 from ..statistics import build_statistic
-from .criterion import BAND_TAILS, FARTHEST, NEAREST, Criterion, Found, as_curve, as_limits, resolution
+from .criterion import BAND_TAILS, FARTHEST, NEAREST, Criterion, Found, as_curve, as_limits, ceiling, resolution
+from .ties import about_ties, tied_share
 
 TOLERANCE = 2e-5
 
@@ -26,22 +26,34 @@ def summed_limits(
 ) -> Found | None:
     """The six limits by exact sums, if the outcomes can be enumerated all the way out to them."""
 
-    def values(mu: float) -> Floats:
+    top = ceiling(analysis, FARTHEST * resolution(analysis))
+
+    def distributions(mu: float) -> tuple[Distribution, Distribution, float]:
         statistic = build_statistic(name, analysis, mu, 0)
         threshold = statistic.observe(analysis.observed).threshold
-        distributions = exact_distributions(analysis, ensemble, statistic, [mu, 0], threshold, sampler)
-        if distributions is None:
+        exact = exact_distributions(analysis, ensemble, statistic, [mu, 0], threshold, sampler)
+        if exact is None:
             raise TooManyOutcomesError
-        thresholds = [threshold, *map(distributions[1].threshold_for, BAND_TAILS)]
-        return np.array([_value(*distributions, threshold=start, ratio=criterion.ratio) for start in thresholds])
+        return exact[0], exact[1], threshold
+
+    def values(mu: float) -> Floats:
+        if mu > top:
+            return np.zeros(1 + len(BAND_TAILS))
+        with_signal, without, threshold = distributions(mu)
+        thresholds = [threshold, *map(without.threshold_for, BAND_TAILS)]
+        return np.array([_value(with_signal, without, start, criterion.ratio) for start in thresholds])
 
     try:
-        return solve_each(values, criterion, guesses, resolution(analysis))
+        found = solve_each(values, criterion, guesses, resolution(analysis))
+        if not 0 < found.limits.observed < top:
+            return found
+        with_signal, _, threshold = distributions(found.limits.observed)
+        return found._replace(notes=tuple(about_ties("CLs+b", tied_share(with_signal, threshold))))
     except TooManyOutcomesError:
         return None
 
 
-def _value(with_signal: Distribution, without: Distribution, *, threshold: float, ratio: bool) -> float:
+def _value(with_signal: Distribution, without: Distribution, threshold: float, ratio: bool) -> float:
     below = without.tail(threshold).log_p if ratio else 0.0
     return math.exp(min(with_signal.tail(threshold).log_p - below, 0)) if below > -math.inf else 1.0
 
@@ -78,9 +90,9 @@ def outermost(excess: Callable[[float], float], found: float, end: float, steps:
 
     With few events a p value is a saw-tooth, which may dip below its level again after it has first crossed it.
     """
-    places = np.linspace(end, found, steps + 1)[:-1].tolist()
-    for outer, inner in pairwise(places):
-        if (dip := excess(inner)) < 0:
-            width = outer - inner
-            return inner + width * crossing(lambda x, a=inner, w=width: excess(a + w * min(x, 1)), dip, 1.0, 1e-3)
-    return found
+    step, places = (end - found) / steps, np.linspace(end, found, steps + 1)[1:-1].tolist()
+    inner = next((place for place in places if excess(place) < 0), None)
+    if inner is None:
+        return found
+    share = crossing(lambda x: excess(inner + step * min(x, 1)), excess(inner), 1.0, 1e-3)
+    return float(inner + step * min(share, 1))

@@ -19,14 +19,14 @@ from ..limit_results import BAND_NAMES, CRITERIA, Limit, Limits, stated
 from ..options import prepare
 from ..statistics import build_statistic
 from .asymptotic import asymptotic_limits
-from .criterion import BAND_TAILS, NEAREST, TYPICAL, Criterion, Found, as_curve, as_limits, level, resolution
+from .criterion import BAND_TAILS, NEAREST, TYPICAL, Criterion, Found, as_curve, as_limits, ceiling, level, resolution
 from .scan import Question, Scan
 from .sums import summed_limits
 from .ties import about_ties
 
 METHODS = ("toys", "asymptotic", "bayes")
 BAYES_ONLY = ("prior", "mu_max", "profiled", "expected", "kind")
-FARTHEST_TOYS = 200
+FARTHEST_TOYS = 30
 """Toys give up on a limit at this many times the asymptotic one."""
 DISAGREEMENT = 0.05
 
@@ -52,8 +52,8 @@ def limit(
     if choice("method", method, METHODS) == "bayes":
         from ..bayes import bayes_limit
 
-        given = {name: value for name, value in (("criterion", criterion), ("asimov", asimov)) if value}
-        return bayes_limit(model, cl=cl, **given, **options)
+        options |= {name: value for name, value in (("criterion", criterion), ("asimov", asimov)) if value}
+        return bayes_limit(model, cl=cl, **options)
     refuse_others(options, "a limit")
     criterion = choice("criterion", criterion or "cls", CRITERIA)
     test = prepare(model, method, 1.0, options)
@@ -61,7 +61,7 @@ def limit(
     prefit = choice("asimov", asimov or "post-fit", ("post-fit", "pre-fit")) == "pre-fit"
     if asimov and (method != "asymptotic" or test.statistic != "lhc"):
         raise InputError("asimov: only the asymptotic method with the lhc statistic has Asimov data")
-    chosen, ensembles = "plug-in" if test.ensemble == "checked" else test.ensemble, {}
+    chosen, ensembles = "plug-in" if test.ensemble == "checked" else test.ensemble, dict[str, Found]()
     with sampler:
         if not has_signal(analysis):
             remark = "The signal changes no bin, so this search has no sensitivity to it, and sets no limit."
@@ -81,7 +81,7 @@ def limit(
                 )
                 answer = ensembles[chosen]
             answer = answer._replace(notes=(*_about_missing(answer.limits), *answer.notes))
-        remarks = [*answer.notes, *_about_answer(analysis, test.statistic, chosen, answer, ensembles, formula, sampler)]
+        remarks = [*answer.notes, *_about_answer(analysis, test.statistic, chosen, answer, ensembles, formula)]
     return Limit(
         **vars(answer.limits),
         cl=cl,
@@ -126,7 +126,10 @@ def _by_toys(analysis: Analysis, name: str, ensemble: str, rule: Criterion, gues
     guesses = np.maximum(guesses, NEAREST * scale)
     if exact := summed_limits(analysis, name, ensemble, rule, guesses, sampler):
         return exact
-    span = NEAREST * scale * (0.1 if rule.ratio else 1), FARTHEST_TOYS * max(float(guesses.max()), scale)
+    span = (
+        NEAREST * scale * (0.1 if rule.ratio else 1),
+        ceiling(analysis, FARTHEST_TOYS * max(float(guesses.max()), scale)),
+    )
     # After a large excess, CLs falls within a small part of the limit.
     steepness = guesses[0] / max(guesses[0] - analysis.best_strength, 0.01 * guesses[0])
     fineness = max(2, round(float(steepness))) if name == "lhc" else 2
@@ -136,7 +139,7 @@ def _by_toys(analysis: Analysis, name: str, ensemble: str, rule: Criterion, gues
     found = Scan(f"{ensemble} toys", question, guesses[: 1 + len(bands)], sampler).run()
     curve = as_curve(found.strengths, found.reading.values, found.reading.value_errors[:, 0])
     limits = as_limits(found.distances, found.errors, found.toys, found.failed_toys)
-    return Found(limits, curve, found.notes, found.untrusted)
+    return Found(limits, curve, (*found.notes, *about_ties("CLs+b", found.reading.tied)), found.untrusted)
 
 
 def _about_missing(limits: Limits) -> Iterator[str]:
@@ -160,7 +163,6 @@ def _about_answer(
     answer: Found,
     ensembles: dict[str, Found],
     formula: Found,
-    sampler: Sampler,
 ) -> Iterator[str]:
     mu, error, rough = answer.limits.observed, answer.limits.observed_error, formula.limits.observed
     yield from notes.about_fits(analysis, None, 0)
@@ -170,10 +172,10 @@ def _about_answer(
         yield from notes.about_few_events(analysis, mu)
         return
     if name == "lhc" and abs(rough - mu) > DISAGREEMENT * mu + 2 * error:
-        yield f"The asymptotic formula disagrees: its limit, {stated(rough)}, is too {'strong' if rough < mu else 'weak'}."
+        fault = "strong" if rough < mu else "weak"
+        yield f"The asymptotic formula disagrees: its limit, {stated(rough)}, is too {fault}."
     claims = {way: found.boldness for way, found in ensembles.items()}
     yield from notes.about_ensembles(analysis, chosen, claims, {w: f.limits.cells()[0] for w, f in ensembles.items()})
     statistic = build_statistic(name, analysis, mu, 0)
     if "plug-in" in ensembles and statistic.fitted:
         yield from notes.about_displacement(analysis, mu, statistic.observe(analysis.observed).gradient)
-    yield from about_ties(analysis, chosen, statistic, mu, sampler)

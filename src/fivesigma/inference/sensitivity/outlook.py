@@ -97,7 +97,7 @@ class Search:
     def _distributions(
         self, label: str, statistic: TestStatistic, tested: float, true: float, tails: Sequence[float], sampler: Sampler
     ) -> list[Distribution]:
-        """Under the ``tested`` and the ``true`` strength. The first is good at the second's median and other ``tails``."""
+        """Under the ``tested`` and the ``true`` strength. The first is aimed at the second's median and ``tails``."""
         analysis, name = self.analysis, self.ensemble
         typical = statistic.observe(analysis.observed).threshold
         found = exact_distributions(analysis, name, statistic, [tested, true], typical, sampler)
@@ -125,7 +125,7 @@ def _tooth(truth: Distribution) -> float:
 
 
 def _significance(statistic: TestStatistic, without: Distribution, with_signal: Distribution, p: float) -> Measured:
-    """That of the outcome beyond which lies a share ``p`` of those with signal. Its error includes that of the place."""
+    """That of the outcome beyond which lies a share ``p`` of those with signal, with the errors of both."""
 
     def z_at(share: float) -> tuple[float, float]:
         threshold = with_signal.threshold_for(min(share, 1))
@@ -144,7 +144,7 @@ def _chance(without: Distribution, with_signal: Distribution, z: float) -> Measu
     def tail_from(p: float) -> tuple[Tail, Tail]:
         threshold, edges = without.threshold_for(p), without.grid.edges
         if without.tail(threshold).p > p * (1 + 1e-6):  # a value that repeats there is not significant enough
-            threshold = edges[min(np.count_nonzero(without.log_tails > math.log(p)), len(edges) - 1)]
+            threshold = edges[min(int(np.sum(without.log_tails > math.log(p))), len(edges) - 1)]
         return with_signal.tail(threshold), without.tail(threshold)
 
     p = float(ndtr(-z))
