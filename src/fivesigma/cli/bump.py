@@ -31,7 +31,7 @@ class Shapes:
         float | None, typer.Option(metavar="E", help="The collision energy, in the edges' units. Default: 13000.")
     ] = None
     signal: Annotated[
-        str | None, typer.Option(metavar="NAME", help="gaussian (default), breit-wigner, window, or a column to slide.")
+        str | None, typer.Option(metavar="NAME", help="gaussian (default), breit-wigner, cauchy, window, or a column.")
     ] = None
     width: Annotated[str | None, typer.Option(metavar="W", help=WIDTH_HELP)] = None
     locations: Annotated[

@@ -13,18 +13,19 @@ from ...arrays import Floats
 from ...engine import Likelihood
 from ...model import Channel, Gaussian, Model, Parameter, Sample
 from ...sampling import Distribution, Ensemble, Sampler, Tail, has_prior, outcomes, sum_exactly
-from ...sampling.ensemble import Proposal
 from ...sampling.job import Job, stream
 from ...sampling.pilot import RARE, Pilot
 from ..significance import PValue
 from .family import Family, one_sided
 from .linear import Directions
 from .orderings import Average, Ordering
-from .proposals import Aimed
+from .proposals import Aimed, blend, refitted
 from .screen import CALIBRATION_TOYS, Screen, Screened
 from .statistics import ClosedForm, CurveStatistic
 
 TRIAL_TOYS = 512
+FAR_TILT = 1.0
+"""Tilts that change a count by more than this, as a logarithm, are not left to the linear approximation."""
 
 
 class Target(NamedTuple):
@@ -102,10 +103,9 @@ def _sample(
                 Job(f"{label}, first", sampler.seed, ensemble, statistic, threshold, ensemble.plain), sampler.runner
             )
             scout.adapt()
-            both = proposal, scout.job.proposal
-            proposal = Proposal(
-                np.vstack([one.tilts for one in both]), np.concatenate([one.shares / 2 for one in both])
-            )
+            proposal = blend(proposal, scout.job.proposal)
+        elif isinstance(statistic, Screened) and np.abs(proposal.tilts[proposal.shares > 1e-4]).max() > FAR_TILT:
+            proposal = blend(proposal, refitted(ensemble, proposal, statistic.unscreened(), threshold))
         if isinstance(statistic.ordering, Average):
             aimed.diffuse()
         ensemble = aimed
@@ -124,7 +124,7 @@ def by_gaussians(family: Family, targets: Mapping[str, Target], sampler: Sampler
     likelihood = Likelihood(Model((nothing,), parameters, poi=None))
     ensemble = Ensemble(likelihood, likelihood.nominal, likelihood.observed)
     gradients, empty = np.pad(vectors, ((0, 0), (1, 0))), np.zeros((len(vectors), 1))
-    directions = Directions(vectors, gradients, np.ones(len(vectors)), empty, np.zeros(1))
+    directions = Directions(vectors, gradients, empty, np.zeros(1))
     curves, found = partial(_gaussian_curves, np.ascontiguousarray((family.side or 1) * gradients.T), family.side), {}
     for key, (ordering, threshold) in targets.items():
         statistic = ClosedForm(ordering, curves, directions, likelihood.observed)

@@ -54,9 +54,9 @@ def bump(
 
     ``source`` is a spectrum: a file, a UHI histogram, or counts with their ``edges``. Its ``background`` is a family's
     name, or templates (columns' names, histograms or arrays) with free coefficients unless ``fixed``; ``energy`` is
-    that of the collisions. The ``signal`` is ``gaussian``, ``breit-wigner``, ``window``, a histogram to slide along, or
-    a density ``f(x, location, width)``. ``width`` is a number, ``"4%"``, ``"2bins"``, a pair to scan, or a function
-    of the location. ``locations``, a number or a list, replaces the automatic grid.
+    that of the collisions. The ``signal`` is ``gaussian``, ``breit-wigner``, ``cauchy``, ``window``, a histogram to
+    slide along, or a density ``f(x, location, width)``. ``width`` is a number, ``"4%"``, ``"2bins"``, a pair to scan,
+    or a function of the location. ``locations``, a number or a list, replaces the automatic grid.
 
     Or ``source`` is a family: a file with a ``patchset``, a datacard with ``$MASS``, ``SignalPoints``, or a list or a
     mapping of models.
@@ -183,9 +183,7 @@ def _about_search(family: Family, curve: Curve, best: int, method: str) -> Itera
     shares = family.directions.by_counts[best] ** 2 * family.directions.yields
     events = shares.sum() ** 2 / np.sum(shares**2 / family.directions.yields)
     if events < notes.FEW_EVENTS:
-        rough = (
-            "the local significance" if method == "toys" else "all significances; the default method, toys, is exact"
-        )
+        rough = "the local significance" if method == "toys" else "these significances. Toys need none"
         yield f"The best signal rests on about {events:.2g} background events: few for the asymptotics behind {rough}."
     if method == "upcrossings":
         loose = len(curve.labels) > 1 or any(curve.rows or ())

@@ -15,19 +15,28 @@ class Directions(NamedTuple):
     """For each signal, its root of -2 ln(likelihood ratio) as a linear function of the data.
 
     ``vectors`` are the paper's v over sigma: unit vectors, whose products are the correlations between signals.
-    ``gradients`` are the derivatives by each count and auxiliary datum, and ``constrained`` is the share of the
-    variance that the latter bring. ``signals`` are one standard deviation strong; ``yields`` are the background.
+    ``gradients`` are the derivatives by each count and auxiliary datum. ``signals`` are one standard deviation strong,
+    and ``yields`` are the background.
     """
 
     vectors: Floats
     gradients: Floats
-    constrained: Floats
     signals: Floats
     yields: Floats
 
     @property
     def by_counts(self) -> Floats:
         return self.gradients[:, : len(self.yields)]
+
+    @property
+    def constrained(self) -> Floats:
+        """The share of each root's variance that the auxiliary data bring."""
+        return np.maximum(1 - self.by_counts**2 @ self.yields, 0)
+
+    def combined(self, amounts: Floats) -> "Directions":
+        """The directions of sums of the signals, with a row of ``amounts`` for each."""
+        amounts = amounts / np.linalg.norm(amounts @ self.vectors, axis=1, keepdims=True)
+        return Directions(amounts @ self.vectors, amounts @ self.gradients, amounts @ self.signals, self.yields)
 
 
 class Metric:
@@ -64,5 +73,4 @@ class Metric:
         # What each auxiliary datum says of its parameter, for a unit change.
         kind, rates = likelihood.constraints, likelihood.layout.parameters["rate"]
         says = np.where(kind == LOG_NORMAL, self.point, kind != FREE) / np.where(kind == POISSON, rates, 1)
-        constrained = np.maximum(1 - by_counts**2 @ self.yields, 0)
-        return Directions(vectors, np.hstack([by_counts, by_parameters * says]), constrained, signals, self.yields)
+        return Directions(vectors, np.hstack([by_counts, by_parameters * says]), signals, self.yields)

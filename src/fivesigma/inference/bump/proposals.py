@@ -13,16 +13,17 @@ import numpy as np
 from scipy.special import ndtr, xlogy
 
 from ...arrays import Floats, Ints
-from ...sampling import Ensemble
+from ...sampling import Ensemble, Statistic
 from ...sampling.ensemble import Proposal
 from ...sampling.pilot import PLAIN_SHARE
 from .family import one_sided
 from .linear import Directions
-from .orderings import Ordering
+from .orderings import Average, Ordering
 
 SPACING = 0.9
 """Neighbouring tilts lie about this many standard deviations apart."""
 MOST_CENTRES = 600
+SCATTERED = 200
 DIFFUSE_SHARE = 0.65
 FEW_EVENTS = 2.0
 """Random tilts fade out in bins with fewer events, where a count is far from Gaussian."""
@@ -57,20 +58,19 @@ class Aimed(Ensemble):
 
     def over_locations(self) -> Proposal:
         """A tilt for each of a net of locations, toward the bump there that just reaches the threshold."""
-        vectors, noise = self.directions.vectors, 0.5 if self.side else 1.0
-
-        def reach(centres: Ints) -> Floats:
-            overlap = np.maximum(one_sided(vectors[centres] @ vectors.T, abs(self.side)), 0) ** 2
-            floor = noise * (1 - overlap)
-            return _solve(lambda z: self.ordering(z[:, None] ** 2 * overlap + floor), self.threshold, len(centres))
-
-        typical = reach(np.linspace(0, len(vectors) - 1, 9).astype(int)).min()
-        centres = _net(vectors, SPACING / max(typical, 2))
-        heights = reach(centres)
-        crowding = np.exp(typical**2 * (vectors[centres] @ vectors[centres].T - 1)).sum(axis=1)
+        vectors = self.directions.vectors
+        typical = self._heights(vectors[np.linspace(0, len(vectors) - 1, 9).astype(int)]).min()
+        angle = SPACING / max(typical, 2)
+        amounts = 1.0 * (_net(vectors, angle)[:, None] == np.arange(len(vectors)))
+        if isinstance(self.ordering, Average):
+            amounts = np.vstack([self._climb(typical), amounts])
+            amounts = amounts[_net(self.directions.combined(amounts).vectors, angle)]
+        bumps = self.directions.combined(amounts)
+        heights = self._heights(bumps.vectors)
+        crowding = np.exp(typical**2 * (bumps.vectors @ bumps.vectors.T - 1)).sum(axis=1)
         shares = np.exp(np.maximum(0.35 * (heights.min() ** 2 - heights**2), -30)) / crowding
         signs = (self.side,) if self.side else (1, -1)
-        tilts = np.vstack([self.plain.tilts, *(self._toward(centres, heights, sign) for sign in signs)])
+        tilts = np.vstack([self.plain.tilts, *(self._toward(bumps, heights, sign) for sign in signs)])
         shares = np.tile(shares, len(signs))
         return Proposal(tilts, np.append(PLAIN_SHARE, (1 - PLAIN_SHARE) * shares / shares.sum()))
 
@@ -133,20 +133,45 @@ class Aimed(Ensemble):
             numbers[:, columns] = source.draw(rng, tilts[:, columns], size)
         return tilts, numbers
 
-    def _toward(self, centres: Ints, heights: Floats, sign: int) -> Floats:
-        """The tilts whose means hold these signals, at the strengths that give these roots of the likelihood ratio."""
-        directions = self.directions
-        gradients, by_counts = sign * directions.gradients[centres], sign * directions.by_counts[centres]
+    def _heights(self, bumps: Floats) -> Floats:
+        """How many standard deviations along each unit vector reach the threshold, amid typical noise."""
+        overlap = np.maximum(one_sided(bumps @ self.directions.vectors.T, abs(self.side)), 0) ** 2
+        noise = (1 - overlap) * (0.5 if self.side else 1)
+        return _solve(lambda z: self.ordering(z[:, None] ** 2 * overlap + noise), self.threshold, len(bumps))
+
+    def _climb(self, height: float) -> Floats:
+        """The sums of signals that raise AveLR most for their size, and those that noise of a toy's size leads to."""
+        vectors, rng = self.directions.vectors, np.random.default_rng(0)
+
+        def step(places: Floats) -> tuple[Floats, Floats]:
+            roots = places @ vectors.T
+            amounts = self.ordering.weights * (np.maximum(roots, 1e-9) if self.side else roots)
+            places = amounts @ vectors
+            return amounts, places / np.linalg.norm(places, axis=1, keepdims=True)
+
+        places = vectors[_net(vectors, 0.6)]
+        for _ in range(round(np.clip(5 * height, 4, 150))):
+            tops, places = step(places)
+        heights = self._heights(places)
+        chances = np.exp(0.25 * (heights.min() ** 2 - heights**2))
+        places = places[rng.choice(len(places), SCATTERED, p=chances / chances.sum())]
+        for _ in range(12):
+            amounts, places = step(places + rng.standard_normal(places.shape) / max(heights.min(), 2))
+        return np.vstack([tops, amounts])
+
+    def _toward(self, bumps: Directions, heights: Floats, sign: int) -> Floats:
+        """The tilts whose means hold these bumps, at the strengths that give these roots of the likelihood ratio."""
+        gradients, by_counts, constrained = sign * bumps.gradients, sign * bumps.by_counts, bumps.constrained
 
         def rises(strengths: Floats) -> Floats:
             return np.maximum(1 + strengths[:, None] * by_counts, 0.02)
 
         def root(strengths: Floats) -> Floats:
             rise = rises(strengths)
-            in_bins = 2 * (xlogy(rise, rise) - rise + 1) @ directions.yields
-            return np.sqrt(np.maximum(in_bins, 0) + strengths**2 * directions.constrained[centres]) - heights
+            in_bins = 2 * (xlogy(rise, rise) - rise + 1) @ bumps.yields
+            return np.sqrt(np.maximum(in_bins, 0) + strengths**2 * constrained) - heights
 
-        strengths = np.minimum(_solve(root, 0, len(centres)), 100 * heights)
+        strengths = np.minimum(_solve(root, 0, len(heights)), 100 * heights)
         gradients *= strengths[:, None]
         gradients[:, : by_counts.shape[1]] = np.log(rises(strengths))
         return self._limited(self._by_numbers(gradients))
@@ -159,6 +184,29 @@ class Aimed(Ensemble):
         for source, columns in self._columns():
             tilts[:, columns] = source.limit(tilts[:, columns])
         return tilts
+
+
+def refitted(ensemble: Ensemble, proposal: Proposal, statistic: Statistic, threshold: float) -> Proposal:
+    """The tilts of an ensemble of counts alone, aimed anew by real fits to their means.
+
+    Far out and at low counts, a bump moves the background's fit further than its linear approximation holds.
+    """
+    tilts = proposal.tilts[1:]
+    for _ in range(4):
+        data = np.tile(ensemble.data, (len(tilts), 1))
+        data[:, : ensemble.width] = counts = ensemble.means * np.exp(tilts)
+        scores = statistic(data)
+        gaps = statistic.straighten(np.array([threshold])) - statistic.straighten(scores.values)
+        if not len(tilts := ensemble.aim(counts, scores.gradient(np.arange(len(data))), gaps)):
+            return proposal
+    costs = (np.exp(tilts) * (tilts - 1) + 1) @ ensemble.means
+    shares = np.exp(np.maximum(0.5 * (costs.min() - costs), -30))
+    return Proposal(tilts, shares / shares.sum())
+
+
+def blend(first: Proposal, second: Proposal) -> Proposal:
+    """Half of the toys from each."""
+    return Proposal(np.vstack([first.tilts, second.tilts]), np.concatenate([first.shares, second.shares]) / 2)
 
 
 def _solve(rising: Callable[[Floats], Floats], level: float, size: int) -> Floats:

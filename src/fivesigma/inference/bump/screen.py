@@ -5,6 +5,7 @@ The root of the likelihood ratio lies between them or, by a margin that is measu
 That bounds the statistic. Where the bounds do not put the toy on one side of the threshold, locations are fitted.
 """
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,6 +21,8 @@ from .statistics import CurveStatistic, chunks
 
 CALIBRATION_TOYS = 256
 SAFETY, LEAST_MARGIN = 2.0, 0.003
+UNKNOWN = 1e3
+"""A margin that leaves every toy undecided."""
 IMPROVED = 1e-3
 
 
@@ -32,7 +35,8 @@ class Screen:
         self.fitter = Fitter(ensemble.likelihood, self.start)
         self.members = [Member(family.likelihood(k), ensemble, self.side, family.own_nulls) for k in range(len(family))]
         self.squares = (self.directions.by_counts * self.directions.yields).T ** 2
-        self.margins = np.full(len(family), 1e9)
+        self.constrained = self.directions.constrained + 1e-12
+        self.margins = np.full(len(family), UNKNOWN)
 
     def calibrate(self, data: Floats) -> None:
         """Measure, on these toys, how far the root of the likelihood ratio strays from between the score tests."""
@@ -61,7 +65,7 @@ class Screen:
             yield k, rows, self.members[k].fit(data[rows], null.take(rows), accuracy)
 
     def _tests(self, data: Floats, null: Fits) -> Floats:
-        yields, constrained = np.maximum(null.yields, 1e-30), self.directions.constrained + 1e-12
+        yields, constrained = np.maximum(null.yields, 1e-30), self.constrained
         ratios = data[:, : yields.shape[1]] / yields
         score = one_sided((ratios - 1) @ self.directions.signals.T, self.side)
         expected = 1 / np.maximum(yields, LEAST_VARIANCE) @ self.squares + constrained
@@ -82,6 +86,12 @@ class Screened(CurveStatistic):
 
     def __call__(self, data: Floats) -> "ScreenedScores":
         return ScreenedScores(self, data)
+
+    def unscreened(self) -> "Screened":
+        """The same statistic, with real fits wherever they could change its value."""
+        screen = copy.copy(self.screen)
+        screen.margins = np.full(len(screen.margins), UNKNOWN)
+        return Screened(screen, self.ordering, self.threshold)
 
     def estimate(self, data: Floats) -> Floats:
         """Rough values, from the score tests alone."""

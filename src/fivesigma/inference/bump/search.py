@@ -56,7 +56,7 @@ def search_spectrum(
     signal = "gaussian" if signal is None else signal
     if isinstance(signal, str) and (name := signal.lower().replace("_", "-")) in SHAPES:
         signal = name
-    if width is None and isinstance(signal, str) and signal in SHAPES[:2]:
+    if width is None and isinstance(signal, str) and signal in SHAPES[:-1]:
         notes.append("No width was given, so the signal is one bin wide.")
     grid = signal_grid(spectrum, analysis, metric, signal, width, span, locations)
     weights = grid.spans * _weights(weight, {"x": grid.locations})

@@ -15,7 +15,7 @@ from ...errors import InputError
 from ...io.spectrum import Spectrum, template_values
 from .linear import Metric
 
-SHAPES = ("gaussian", "breit-wigner", "window")
+SHAPES = ("gaussian", "breit-wigner", "cauchy", "window")
 STEP, SCANNED_STEP = 0.12, 0.16
 """The angle between neighbouring signals. A peak midway between two loses an eighth of its square, relative, in z."""
 MOST_SIGNALS = 20_000
@@ -81,7 +81,9 @@ def find_shape(spectrum: Spectrum, signal: Any) -> tuple[Shapes, float | None]:
     if callable(signal) and not hasattr(signal, "axes"):
         return partial(_integrate, signal, edges), None
     if isinstance(signal, str) and signal in SHAPES:
-        return partial(_gaussian if signal == "gaussian" else _breit_wigner, edges), None
+        if signal == "breit-wigner" and edges[0] < 0:
+            raise InputError(f"{spectrum.source}: a Breit-Wigner is for masses, but the edges are negative; use cauchy")
+        return partial({"gaussian": _gaussian, "breit-wigner": _breit_wigner, "cauchy": _cauchy}[signal], edges), None
     try:
         values = template_values(spectrum, signal, "signal")
     except InputError as error:
@@ -103,6 +105,12 @@ def _gaussian(edges: Floats, locations: Floats, widths: Floats) -> Floats:
 
 
 def _breit_wigner(edges: Floats, locations: Floats, widths: Floats) -> Floats:
+    """The relativistic one, 1 / ((x**2 - m**2) ** 2 + (m * width) ** 2), integrated by partial fractions."""
+    pole = np.sqrt(locations**2 + 1j * np.maximum(locations, 1e-3 * widths) * widths)[:, None]
+    return np.maximum(np.diff((np.log((edges - pole) / (edges + pole)) * np.abs(pole) / pole).imag), 0) / math.pi
+
+
+def _cauchy(edges: Floats, locations: Floats, widths: Floats) -> Floats:
     return np.diff(np.arctan(2 * _pulls(edges, locations, widths))) / math.pi
 
 

@@ -13,7 +13,8 @@ from .bins import MOST_BINS, Spectrum, checked_edges
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
 MOST_LINES = 20 * MOST_BINS
-_COMMENT = re.compile(r"""\s*"?(#+|%|//)""")
+_COMMENT = re.compile(r"""\s*"?(#+(?!#|N/A|NV\b|DIV/0|[A-Z]+[!?])|%|//)""")
+"""A spreadsheet's error, such as #N/A, starts no comment."""
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -40,11 +41,14 @@ def read_table(text: str, source: str) -> Spectrum:
     rows = splits[separator]
     first = next((i for i, row in enumerate(rows) if row.holds_numbers), None)
     if first is None:
-        raise InputError(f"{source}: found no row of numbers; a spectrum has the columns low edge, high edge and count")
+        raise InputError(
+            f"{source}: found no row of numbers (without units or thousands separators); a spectrum"
+            " has the columns low edge, high edge and count"
+        )
     body = [row for row in rows[first:] if not row.is_comment]
     width = len(body[0].cells)
     headers = [r for r in rows[:first] if len(r.cells) == width or (not r.is_comment and len(r.cells) > width)]
-    names = max(reversed(headers), key=lambda row: not row.is_comment).cells if headers else []
+    names = max(reversed(headers), key=lambda r: (not r.is_comment, len(set(r.cells)))).cells if headers else []
     numbered = names[:1] == [""] and width > 3 and [row.cells[0] for row in body] == list(map(str, range(len(body))))
     skip = 1 if numbered else min(next(i for i, cell in enumerate(row.cells) if cell) for row in body)
     for row in body:
@@ -94,7 +98,7 @@ def _number(row: Row, index: int, what: str, decimal_comma: bool, source: str) -
     if not cell:
         raise InputError(f"{place}: the {what} is missing; the columns are low edge, high edge, count")
     if not _NUMBER.fullmatch(cell):
-        hint = "; write it without thousands separators" if re.fullmatch(r"[\d\s,.'\u2019]+", cell) else ""
+        hint = "; write it without thousands separators" if re.fullmatch(r"[0-9\s,.'\u2019]+", cell) else ""
         raise InputError(f"{place}: the {what} {cell[:40]!r} is not a number{hint}")
     if "," in cell and not decimal_comma:
         raise InputError(f"{place}: the comma in {cell!r} may mark decimals or thousands; use a point, or leave it out")
