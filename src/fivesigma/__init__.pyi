@@ -1,5 +1,4 @@
 from .counting import count as count
-from .counting import monotonicity as monotonicity
 from .display.export import export as export
 from .display.report import report as report
 from .errors import InputError as InputError
@@ -11,6 +10,7 @@ from .inference.cls import cls as cls
 from .inference.compare import compare as compare
 from .inference.contour import contour as contour
 from .inference.coverage import coverage as coverage
+from .inference.coverage import monotonicity as monotonicity
 from .inference.diagnostics import compatibility as compatibility
 from .inference.diagnostics import correlations as correlations
 from .inference.diagnostics import gof as gof

@@ -21,7 +21,7 @@ def scatter(likelihood: Likelihood, data: Floats, points: Floats, rng: np.random
     n, size = likelihood.n_global, len(points)
     kind, scales, centre = likelihood.constraints[:n], likelihood.scales[:n], points[:, :n]
     measured = (kind == tables.GAUSSIAN) & (rng.random((size, 1)) < 0.5)
-    noise = rng.standard_normal((size, n)) * rng.uniform(0.4, 1.4, (size, 1))
+    noise = rng.standard_normal((size, n)) * rng.uniform(0.6, 1.8, (size, 1))
     starts = points.copy()
     starts[:, :n] = np.where(measured, data[:, likelihood.n_bins :][:, :n], centre) + noise * scales
     # A free normalisation may be far less certain than its scale says, which is measured with the others held.
@@ -33,12 +33,20 @@ def scatter(likelihood: Likelihood, data: Floats, points: Floats, rng: np.random
 def restart(
     fitter: Fitter, data: Floats, fits: Fits, rows: Ints, bounds: Bounds, starts: int, rng: np.random.Generator
 ) -> None:
-    """Improve some rows of ``fits`` from further scattered starts. ``bounds`` has one row for all."""
-    together = max(1, min(starts, BATCH_NUMBERS // max(1, data[rows].size)))
+    """Improve some rows of ``fits`` from further starts. ``bounds`` has one row for all.
+
+    Some starts are scattered. The others are the best points of other rows, which is how a minimum that is hard to
+    find, but common to many toys, spreads through the batch.
+    """
+    together = max(1, min(starts, BATCH_NUMBERS // max(1, data[rows].size), max(starts // 4, 256 // max(len(rows), 1))))
     for done in range(0, starts, together):
         repeats = min(together, starts - done)
         tiled = np.tile(rows, repeats)
-        tried = fitter.fit(data[tiled], scatter(fitter.likelihood, data[tiled], fits.points[tiled], rng), bounds)
+        points = scatter(fitter.likelihood, data[tiled], fits.points[tiled], rng)
+        lenders = rng.integers(len(fits.points), size=len(tiled))
+        borrowed = (rng.random(len(tiled)) < 0.4) & (lenders != tiled) & fits.converged[lenders]
+        points[borrowed] = fits.points[lenders[borrowed]]
+        tried = fitter.fit(data[tiled], points, bounds)
         ranking = np.where(tried.converged, tried.deviance, np.inf).reshape(repeats, len(rows))
         fits.improve(rows, tried.take(ranking.argmin(axis=0) * len(rows) + np.arange(len(rows))))
 

@@ -79,15 +79,33 @@ class RatioScores(Scores):
             self._update()
 
     def audit(self, rows: Ints, starts: int, rng: np.random.Generator) -> None:
+        for which in (1, 0):
+            self._restart(which, rows, starts, rng)
+
+    def audit_across(self, threshold: float, rows: Ints, starts: int, rng: np.random.Generator) -> None:
+        """Only a better held fit can take a toy out of the tail, and only a better rival one can put it in."""
+        untried = np.ones((2, len(rows)), bool)
+        for which in (0, 1, 0):
+            above = self.values[rows] >= threshold
+            matters = ~above & (self.held.deviance[rows] >= threshold) if which else above
+            self._restart(which, rows[matters & untried[which]], starts, rng)
+            untried[which] &= ~matters
+
+    def _restart(self, which: int, rows: Ints, starts: int, rng: np.random.Generator) -> None:
+        """Restart the held fit (0) or the rival (1): from the other one and afresh. What it gains seeds the other."""
         if starts == 0 or len(rows) == 0:
             return
-        fitter, before = self.ratio.fitter, self.held.deviance[rows]
-        for fits, bounds in self._pairs():
-            restart(fitter, self.data, fits, rows, bounds, starts, rng)
-        self.held.improve(rows, fitter.fit(self.data[rows], self.rival.points[rows], self.ratio.held_bounds))
-        rows = rows[self.held.deviance[rows] < before - 1e-3]
-        if len(rows):
-            self.rival.improve(rows, fitter.fit(self.data[rows], self.held.points[rows], self.ratio.rival_bounds))
+        fitter, (fits, bounds), (other, other_bounds) = (
+            self.ratio.fitter,
+            self._pairs()[which],
+            self._pairs()[1 - which],
+        )
+        before = fits.deviance[rows]
+        if which == 0:  # the rival fit began at the held one
+            fits.improve(rows, fitter.fit(self.data[rows], other.points[rows], bounds))
+        restart(fitter, self.data, fits, rows, bounds, starts, rng)
+        if len(rows := rows[fits.deviance[rows] < before - 1e-3]):
+            other.improve(rows, fitter.fit(self.data[rows], fits.points[rows], other_bounds))
         self._update()
 
     def gradient(self, rows: Ints) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arrays import Floats
 from .distribution import NO_AUDIT, Audit, Distribution, Grid
 from .ensemble import Ensemble, Proposal, Toys
 from .statistic import Scores, Statistic
@@ -15,7 +16,8 @@ NEAR_THRESHOLD = 5e-3
 """Values this close to the threshold are polished, so that ties are decided at full accuracy."""
 HEAVY = 4.0
 """A toy gets a further start for each time that its weight holds this many times the whole tail's probability."""
-MOST_STARTS = 64
+AUDIT_LEVELS = (0, 1, 4, 16, 64, 256)
+"""The numbers of further starts that a toy can get."""
 
 
 def stream(seed: int, label: str, index: int = 0) -> np.random.Generator:
@@ -53,20 +55,24 @@ class Job:
         scores = self.statistic(toys.data)
         if self.statistic.fitted:
             scores.audit(np.flatnonzero(scores.failed), 16, rng)
-            scores.audit(np.flatnonzero(scores.values >= self.window), self.audit.starts, rng)
+            scores.audit_across(self.threshold, np.flatnonzero(scores.values >= self.window), self.audit.starts, rng)
             self.audit_heavy(toys, scores, rng)
             near = np.abs(scores.values - self.threshold) < NEAR_THRESHOLD + scores.errors
             scores.polish(np.flatnonzero(near | self.ties))
         return toys, scores
 
+    def deserved_starts(self, log_weights: Floats) -> Floats:
+        """Effort in proportion to what a toy in the tail contributes: on average less than a start a toy."""
+        return np.exp(np.minimum(log_weights - self.log_p, 20)) / HEAVY
+
     def audit_heavy(self, toys: Toys, scores: Scores, rng: np.random.Generator) -> None:
-        """Give the tail's toys effort in proportion to what they contribute: on average less than a start a toy."""
-        deserved = np.exp(np.minimum(toys.log_weights - self.log_p, 20)) / HEAVY
-        done, total = self.audit.starts, 1
-        while total <= MOST_STARTS:
+        """Give the tail's toys the starts that they deserve, for as long as they stay in it."""
+        deserved, done = self.deserved_starts(toys.log_weights), self.audit.starts
+        for total in AUDIT_LEVELS:
             if total > done:
-                scores.audit(np.flatnonzero((deserved >= total) & (scores.values >= self.threshold)), total - done, rng)
-            done, total = max(done, total), 4 * total
+                rows = np.flatnonzero((deserved >= total) & (scores.values >= self.threshold))
+                scores.audit_across(self.threshold, rows, total - done, rng)
+                done = total
 
     def block(self, grid: Grid, index: int, size: int) -> Tally:
         """Run one block."""

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from ..arrays import Floats, Ints
-from .distribution import Audit
+from ..arrays import Floats
+from .audit import calibrate_audit
 from .ensemble import Proposal, Toys
 from .job import Job, block_size, stream
 from .runner import Runner
@@ -28,8 +28,6 @@ PLAIN_SHARE = 0.1
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 8
 ENOUGH_EFFECTIVE = 0.05
 """Rounds go on until the tail's effective sample size is this share of the toys that were meant to reach it."""
-AUDIT_LEVELS = (0, 1, 4, 16, 64, 256)
-AUDITED_TOYS = 192
 
 
 class Round(NamedTuple):
@@ -105,40 +103,13 @@ class Pilot:
                 return
 
     def set_audit(self, allowed: float) -> None:
-        """Find the fewest further starts beyond which no more than a share ``allowed`` of the tail is overturned."""
+        """Fix which toys get further starts, and how many: enough to leave a share ``allowed`` of the tail in doubt."""
         job, last = self.job, self.last
         log_p = max(last.log_tail(job.threshold), last.log_weights.min() - math.log(len(last.values)))
         self.job = job = replace(job, log_p=log_p, window=min(last.threshold_for(log_p + math.log(8)), job.threshold))
-        inside = last.values + last.errors >= job.threshold
-        if not job.statistic.fitted or inside.all():
-            return
-        rng = self._stream("audit")
-        groups = [
-            rows
-            for rows in (np.flatnonzero(inside), np.flatnonzero(~inside & (last.values >= job.window)))
-            if len(rows)
-        ]
-        picks = [_pick(rows, last.log_weights[rows] - log_p, AUDITED_TOYS, rng) for rows in groups]
-        if not picks:
-            return
-        rows, weights = (np.concatenate(parts) for parts in zip(*picks, strict=True))
-        weights /= len(last.values)
-        chunks = np.array_split(np.arange(len(rows)), 4)
-        scores = self.runner.map(lambda chunk: job.statistic(last.data[rows[chunk]]), chunks)
-        history = [np.concatenate([part.values for part in scores])]
-        margin = 0.01 + 10 * np.concatenate([part.errors for part in scores])
-        for level, starts in enumerate(np.diff(AUDIT_LEVELS), 1):
-            self.runner.map(
-                lambda k, n=int(starts): scores[k].audit(np.arange(len(chunks[k])), n, self._stream(f"audit {n}", k)),
-                range(len(chunks)),
-            )
-            history.append(np.concatenate([part.values for part in scores]))
-            moved = np.abs(np.array(history) - history[-1]) > margin
-            overturned = (moved & ((np.array(history) >= job.threshold) != (history[-1] >= job.threshold))) @ weights
-            enough = min(int(np.argmax(overturned <= allowed)), level - 1)
-            if (level == 2 and not moved.any()) or (level > 2 and overturned[enough] <= allowed):
-                break
-        self.job = replace(job, audit=Audit(AUDIT_LEVELS[enough], float(overturned[enough])))
+        if job.statistic.fitted:
+            audit = calibrate_audit(job, last.data, last.values + last.errors, last.log_weights, allowed, self.runner)
+            self.job = replace(job, audit=audit)
 
     def _stream(self, purpose: str, index: int = 0) -> np.random.Generator:
         return stream(self.job.seed, f"{self.job.label}: pilot {self.rounds} {purpose}", index)
@@ -173,14 +144,6 @@ class Pilot:
         else:
             rows = np.argsort(-last.values)[:count]
         scores, straighten = job.statistic(last.data[rows]), job.statistic.straighten
-        scores.audit(np.arange(len(rows)), 2, rng)
+        scores.audit_across(target, np.arange(len(rows)), 4, rng)
         gaps = straighten(np.array([target])) + overshoot - straighten(scores.values)
         return job.ensemble.aim(last.numbers[rows], scores.gradient(np.arange(len(rows))), gaps)
-
-
-def _pick(rows: Ints, log_weights: Floats, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """About ``count`` of the rows, the heavier the likelier, with weights that make up for the others."""
-    weights = np.exp(log_weights - log_weights.max())
-    chance = np.minimum(count * (weights / weights.sum() + 1 / len(rows)) / 2, 1)
-    chosen = rng.random(len(rows)) < chance
-    return rows[chosen], np.exp(np.minimum(log_weights[chosen], 300)) / chance[chosen]

@@ -24,6 +24,10 @@ class Scores(ABC):
     def audit(self, rows: Ints, starts: int, rng: np.random.Generator) -> None:  # noqa: B027
         """Look for better minima behind these values, from further starts."""
 
+    def audit_across(self, threshold: float, rows: Ints, starts: int, rng: np.random.Generator) -> None:
+        """The same, but only for what could move these values across a threshold."""
+        self.audit(rows, starts, rng)
+
     @abstractmethod
     def gradient(self, rows: Ints) -> Floats:
         """The derivative of the straightened statistic with respect to each datum. It only aims proposals."""

@@ -1,0 +1,5 @@
+"""``python -m fivesigma``."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,57 @@
+"""Decides how many further starts the fits of toys need, by trying ever more on a sample of a pilot's toys."""
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from .distribution import NO_AUDIT, Audit
+from .job import AUDIT_LEVELS, Job, stream
+from .runner import Runner
+
+AUDITED_TOYS = 192
+"""From the tail, and as many again from just below it."""
+CHUNKS = 2
+
+
+def calibrate_audit(
+    job: Job, data: Floats, values: Floats, log_weights: Floats, allowed: float, runner: Runner
+) -> Audit:
+    """The fewest starts after which four times as many, and at least 16, move at most ``allowed`` of the tail."""
+    inside, rng = values >= job.threshold, stream(job.seed, f"{job.label}: audit")
+    groups = [rows for rows in map(np.flatnonzero, (inside, ~inside & (values >= job.window))) if len(rows)]
+    if inside.all() or not groups:
+        return NO_AUDIT
+    picks = [_pick(rows, log_weights[rows] - job.log_p, AUDITED_TOYS, rng) for rows in groups]
+    rows, weights = (np.concatenate(parts) for parts in zip(*picks, strict=True))
+    chunks = [rows[k::CHUNKS] for k in range(min(CHUNKS, len(rows)))]
+    rows, weights = np.concatenate(chunks), np.concatenate([weights[k::CHUNKS] for k in range(len(chunks))])
+    scores = runner.map(lambda chunk: job.statistic(data[chunk]), chunks)
+    margin = 0.01 + 10 * np.concatenate([part.errors for part in scores])
+    earned = np.searchsorted(AUDIT_LEVELS, job.deserved_starts(log_weights[rows]), side="right") - 1
+
+    def audit_chunk(k: int, starts: int) -> None:
+        own = stream(job.seed, f"{job.label}: audit {starts}", k)
+        scores[k].audit_across(job.threshold, np.arange(len(chunks[k])), starts, own)
+
+    history = np.concatenate([part.values for part in scores])[None]
+    for level, starts in enumerate(np.diff(AUDIT_LEVELS).tolist(), 1):
+        runner.map(lambda k, starts=starts: audit_chunk(k, starts), range(len(chunks)))
+        history = np.vstack([history, np.concatenate([part.values for part in scores])])
+        # At each level, a heavy toy in the tail would have had the starts that its weight earns.
+        heavy = history[np.minimum(earned, level), np.arange(len(rows))]
+        outcomes = np.where((history >= job.threshold) & (np.arange(level + 1)[:, None] < earned), heavy, history)
+        in_tail = history[-1] >= job.threshold
+        crossed = ((outcomes >= job.threshold) != in_tail) & (np.abs(outcomes - history[-1]) > margin)
+        overturned = crossed @ weights / max(in_tail @ weights, 0.05 * len(values))
+        enough = min(int(np.argmax(overturned <= allowed)), level - 1)
+        unmoved = np.all(np.abs(history - history[-1]) <= margin)
+        if (level == 2 and unmoved) or (level > 2 and overturned[enough] <= allowed):
+            break
+    return Audit(AUDIT_LEVELS[enough], float(overturned[enough]))
+
+
+def _pick(rows: Ints, log_weights: Floats, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """About ``count`` of the rows, the heavier the likelier, with weights that make up for the others."""
+    weights = np.exp(log_weights - log_weights.max())
+    chance = np.minimum(count * (weights / weights.sum() + 1 / len(rows)) / 2, 1)
+    chosen = rng.random(len(rows)) < chance
+    return rows[chosen], np.exp(np.minimum(log_weights[chosen], 300)) / chance[chosen]
