@@ -175,7 +175,7 @@ def test_ctrl_c_in_python_raises_with_the_estimate(monkeypatch, request):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--method", "asymptotic", "--save", "FILE"], "save: the asymptotic method draws no toys"),
+        (["--method", "asymptotic", "--save", "FILE"], "save: the asymptotic method has no runs of toys"),
         (["--toys", 100, "--shard", "1/2"], "give --save"),
         (["--shard", "1/2", "--save", "FILE"], "give --toys"),
         *((["--toys", 100, "--shard", bad, "--save", "FILE"], "expected I/K") for bad in ("0/2", "3/2", "2", "a/b")),

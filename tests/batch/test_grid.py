@@ -74,7 +74,8 @@ def test_one_bad_point_loses_no_other(run, tmp_path):
     a, b, c, d = result.json()["points"]
     assert result.status == 3 and "b.json" in b["error"] and "no sample can" in c["error"] and c["cls"] is None
     assert (a["values"], d["values"], a["excluded"], d["excluded"]) == ([100], [400], False, True)
-    assert "failed" in run("grid", *files, "--method", "asymptotic").out
+    assert "failed" in run("grid", *files, "--method", "asymptotic", "--export", tmp_path / "grid.csv").out
+    assert (tmp_path / "grid.csv").read_text().count("failed") >= 2
 
 
 def test_the_masses_of_a_datacard(run, data):

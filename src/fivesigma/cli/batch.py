@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..errors import InputError
+from ..errors import InputError, UntrustedResultError
 from .export import Export
 from .options import Data, Test
 from .output import Output
@@ -42,7 +42,15 @@ def grid(
     options = test.keywords() | data.keywords() | toys.keywords()
     from ..inference.grid import grid
 
-    export.show(grid(models, mu, method=method, cl=cl, limits=limits, only=only, **options), output)
+    result = grid(models, mu, method=method, cl=cl, limits=limits, only=only, **options)
+    try:
+        export.show(result, output)
+    except UntrustedResultError:  # the table marks the points at fault, and the rest are good
+        if export.export:
+            from ..display.export import export as write
+
+            write(result, export.export)
+        raise
 
 
 def _models(source: Source, others: list[str], masses: list[float] | None) -> Any:

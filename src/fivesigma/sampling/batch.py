@@ -142,7 +142,7 @@ def batchable(function: Any = None, /, *, toyless: Collection[str] = TOYLESS, sh
         arguments = _by_name(signature, positional, keywords)
         if (method := arguments.get("method")) in toyless:
             for name in given:
-                raise InputError(f"{name}: the {method} method draws no toys")
+                raise InputError(f"{name}: the {method} method has no runs of toys to save or share out")
             return function(*positional, **keywords)
         if CURRENT.get() and not given:
             return function(*positional, **keywords)

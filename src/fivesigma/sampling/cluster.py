@@ -24,6 +24,8 @@ from .workers import Workers, usable_cores
 CONNECT_SECONDS = 4
 TASK_SECONDS = 0.5
 """Blocks are grouped into tasks this long, beside which a scheduler's millisecond or two does not count."""
+MOST_TASKS_A_SECOND = 500
+"""One scheduler and one client cannot handle many more, so on a large cluster tasks are longer."""
 KEPT_PARCELS = 8
 
 _unpacked: dict[str, Any] = {}
@@ -58,10 +60,13 @@ def connect(cluster: Any, stack: ExitStack) -> Workers:
 class RemoteWorkers(Workers):
     """Workers in other processes. Each compiled model is a parcel of its own, shared by all runs of a calculation."""
 
-    task_seconds, tasks_per_slot = TASK_SECONDS, 3
+    tasks_per_slot = 3
 
     def __init__(self) -> None:
         self._models: dict[Likelihood, tuple[str, Any]] = {}
+
+    def task_seconds(self) -> float:
+        return max(TASK_SECONDS, self.counted / MOST_TASKS_A_SECOND)
 
     def pack(self, function: Callable[..., Any]) -> dict[str, Any]:
         """The parcels of a function by name: its models first, and itself last."""

@@ -105,12 +105,12 @@ class Runner:
 
     def _fixed(self, run: Blocks, work: Callable[[range], Any], lacking: list[range]) -> None:
         left, seconds = sum(map(len, lacking)), 0.0
-        goal, task_seconds = run.toys + left * run.size, max(self._workers.task_seconds, THREAD_TASK_SECONDS)
+        goal = run.toys + left * run.size
 
         def tasks() -> Iterator[tuple[range, range]]:
             for stretch in lacking:
                 while stretch:
-                    count = self._task_size(task_seconds, seconds, left)
+                    count = self._task_size(seconds, left, THREAD_TASK_SECONDS)
                     yield stretch[:count], stretch[:count]
                     stretch = stretch[count:]
 
@@ -131,7 +131,7 @@ class Runner:
 
         def tasks(first: int) -> Iterator[tuple[None, range]]:
             while first < count:
-                size = self._task_size(self._workers.task_seconds, seconds, goal / run.size - following)
+                size = self._task_size(seconds, goal / run.size - following)
                 yield None, range(first, min(first + size, count))
                 first += size
 
@@ -147,9 +147,9 @@ class Runner:
                         return
         self.batch.cut_short = True
 
-    def _task_size(self, task_seconds: float, block_seconds: float, blocks_left: float) -> int:
+    def _task_size(self, block_seconds: float, blocks_left: float, least_seconds: float = 0.0) -> int:
         """Enough blocks to be worth a task, but fewer toward the end, so that all workers finish together."""
-        worthwhile = task_seconds / block_seconds if block_seconds else 1
+        worthwhile = max(self._workers.task_seconds(), least_seconds) / block_seconds if block_seconds else 1
         return max(1, int(min(worthwhile, blocks_left / (6 * max(self._workers.counted, 1)))))
 
     def _each(self, function: Callable[[Any], Any], tasks: Iterator[tuple[Any, Any]]) -> Any:

@@ -19,15 +19,19 @@ def usable_cores() -> int:
 
 
 class Workers(ABC):
-    """Somewhere to run tasks. A task should last ``task_seconds``, to be worth its overhead."""
+    """Somewhere to run tasks."""
 
-    task_seconds, tasks_per_slot = 0.0, 2
+    tasks_per_slot = 2
     counted = 1
     """The slots when they were last counted."""
 
     @abstractmethod
     def slots(self) -> int:
         """How many tasks can run at once."""
+
+    def task_seconds(self) -> float:
+        """How long a task should last, to be worth its overhead."""
+        return 0.0
 
     def pack(self, function: Callable[..., Any]) -> Any:
         """A function as ``submit`` takes it."""

@@ -35,9 +35,7 @@ def read_signals(models: Models, labels: Sequence[str] | str | None, only: Seque
     """Read every point, or ``only`` those with these names or globs. A bad one keeps its message."""
     if isinstance(models, SignalPoints):
         labels = labels or models.labels
-        entries = [
-            (p.name, p.values, functools.partial(_model_at, models, p.name)) for p in models._patchset.patches.values()
-        ]
+        entries = [(name, values, functools.partial(_model_at, models, name)) for name, values in models.values.items()]
     elif isinstance(models, Mapping):
         entries = [(*_name_and_values(key), model) for key, model in models.items()]  # type: ignore[misc]
     elif isinstance(models, Iterable) and not isinstance(models, str):
