@@ -16,7 +16,6 @@ from ..sampling import Ensemble, Scores
 from ..sampling.conditional import ConditionalEnsemble
 from ..sampling.ensemble import Proposal
 from ..sampling.job import NEAR_THRESHOLD, Job
-from ..sampling.joint import JointEnsemble
 from ..sampling.mixtures import normalised
 from ..sampling.posterior import Density, Posterior
 from ..sampling.predictive import PredictiveEnsemble
@@ -29,7 +28,10 @@ FIRST_TOYS, GROWTH = 48, 3
 CERTAIN = 3.0
 """A p value is settled when it lies this many standard errors from every level."""
 LEAST_VARIANCE = 3.0
-"""A few toys may not have seen their heavy weights yet, so their relative variance is taken to be at least this."""
+"""A few toys may not have seen their heavy weights yet, so their relative variance is taken to be at least this,
+and more in a deep tail."""
+ROUGHEST = 0.45
+"""An estimate with a larger relative error rests on too few toys to show that a p value is small."""
 STARTS = 2
 TOYS_AT_ONCE = 4096
 BORROWED_TILTS = 12
@@ -103,11 +105,13 @@ class InnerToys:
                 found.failed[group] += failed
             toys, (total, square) = found.toys[rows], sums[:, rows]
             variance = np.expm1(square - 2 * np.maximum(total, -1e300) + np.log(toys)).clip(0)
-            errors = np.where(total == -np.inf, np.inf, np.sqrt(np.maximum(variance, LEAST_VARIANCE) / toys))
+            least = np.maximum(LEAST_VARIANCE, np.minimum(np.log(toys) - total, 60) / 2)
+            errors = np.where(total == -np.inf, np.inf, np.sqrt(np.maximum(variance, least) / toys))
             found.log_p[rows], found.errors[rows] = self._p_values(
                 [cases[row] for row in rows], total - np.log(toys), errors
             )
             settled = (np.abs(found.log_p[rows, None] - levels[rows]) > CERTAIN * found.errors[rows, None]).all(axis=1)
+            settled &= (errors < ROUGHEST) | (found.log_p[rows] > levels[rows].max(axis=1))
             rows, size = rows[~settled & (toys < most[rows])], int(toys[0]) * (GROWTH - 1)
         return found
 
@@ -173,15 +177,7 @@ class InnerToys:
 
     def _proposal(self, ensemble: Ensemble, gradient: Floats, rng: np.random.Generator) -> Proposal:
         """The data set is itself a likely way into its own tail, so tilt along its gradient until that is reached."""
-        centre, data, bins = ensemble.centre(), ensemble.data, ensemble.likelihood.n_bins
-        if isinstance(ensemble, JointEnsemble):
-            gap = (ensemble.select(gradient[None]) * (ensemble.select(data[None]) - centre)).sum()
-        else:
-            auxiliary = np.where(ensemble.drawn, data[bins:], ensemble.likelihood.expected_data(ensemble.point)[bins:])
-            gap = gradient @ (data - np.concatenate([centre[0, :bins], auxiliary]))
-        if not gap > 0:
-            return ensemble.plain
-        return self._mixture(ensemble, ensemble.aim(centre, gradient[None], np.array([gap])), rng)
+        return self._mixture(ensemble, ensemble.aim(ensemble.as_observed(), gradient[None], np.zeros(1)), rng)
 
     def _mixture(self, ensemble: Ensemble, own: Floats, rng: np.random.Generator) -> Proposal:
         borrowed = np.zeros((0, ensemble.width))

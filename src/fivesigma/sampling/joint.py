@@ -52,6 +52,9 @@ class JointEnsemble(Ensemble, ABC):
     def centre(self) -> Floats:
         return self.mean(self.plain.tilts)
 
+    def as_observed(self) -> Floats:
+        return self.select(self.data[None])
+
     def variance(self, gradient: Floats) -> float:
         direction = self.select(gradient[None])
         above, below = self.mean(1e-6 * np.vstack([direction, -direction]))

@@ -54,6 +54,9 @@ class PredictiveEnsemble(JointEnsemble):
         bins = self.likelihood.n_bins
         return data[:, : 2 * bins] if self.for_discrepancy else np.pad(data[:, :bins], ((0, 0), (0, bins)))
 
+    def as_observed(self) -> Floats:
+        return np.append(self.data[: self.likelihood.n_bins], self.yields.mean(axis=0))[None]
+
     def draw_tilted(self, rng: np.random.Generator, tilts: Floats, picks: Ints) -> tuple[Floats, Floats, Floats]:
         (ladder, cumulants), bins = self._ladder(tilts), self.likelihood.n_bins
         rows = np.searchsorted(ladder, picks + rng.random(len(picks))) - picks * len(self.draws)
