@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from batch_helpers import numbers, small_model
 
-from fivesigma import InputError, cls, merge, significance
+from fivesigma import InputError, cls, false_exclusions, merge, significance
 from fivesigma.sampling import sampler
 from fivesigma.sampling.blocks import Blocks
 from fivesigma.sampling.tally import Tally
@@ -78,10 +78,17 @@ def test_blocks_merge_to_the_same_bits_in_any_order_and_in_little_memory():
     blocks = list(enumerate(Tally.of(edges, *draw) for draw in draws))
     for seed in range(3):
         random.Random(seed).shuffle(blocks)
-        run = Blocks(("run",), np.zeros(1), edges, 8, 0)
+        run = Blocks(("run",), np.zeros(1), np.zeros(0), edges, 8, 0)
         for index, tally in blocks:
             run.add((index, 1), tally)
         assert len(run.spans) == (1000).bit_count() and run.lacking([range(1010)]) == [range(1000, 1010)]
         totals.append(run.total().log_weight.tobytes())
     at_once = Tally.of(edges, *(np.concatenate(part) for part in zip(*draws, strict=True)))
     assert len(set(totals)) == 1 and run.total().log_weight == pytest.approx(at_once.log_weight, rel=1e-12)
+
+
+def test_a_run_that_depends_on_an_earlier_one_is_drawn_again(tmp_path):
+    """Each shard finds its own critical values, so its exclusions are not those of the whole run."""
+    signals, options = [small_model(signal=25)], {"toys": 9000, "hypotheses": "background"}
+    merged = merge(shards(tmp_path, false_exclusions, 2, signals, **options))
+    assert numbers(merged) == numbers(false_exclusions(signals, **options)) and "merge drew" in merged.notes[0]

@@ -6,7 +6,7 @@ blocks' indices: any stretch of blocks is then a few tallies, and stretches join
 
 import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -27,11 +27,13 @@ SAME_POINT = 1e-4
 class Blocks:
     """The tallies of a run, with what tells it from other runs: a ``name``, and the ``place`` that fits gave it.
 
-    The place is the threshold and then the generating point. ``size`` counts a block's toys, ``starts`` its audit's.
+    The place is the threshold and then the generating point; ``tuning`` sums up the statistic's own numbers, which may
+    come from an earlier run. ``size`` counts a block's toys, and ``starts`` its audit's.
     """
 
     name: tuple[str, ...]
     place: Floats
+    tuning: Floats
     edges: Floats
     size: int
     starts: int
@@ -43,7 +45,14 @@ class Blocks:
         model, precision = job.ensemble.likelihood.model, "coarse" if coarse else "full"
         name = job.label, precision, type(job.statistic).__name__, str(job.seed), model.digest
         place = np.append(job.threshold, job.ensemble.point)
-        return cls(name, place, grid.edges, block_size(job.ensemble), job.audit.starts)
+        return cls(
+            name,
+            place,
+            np.array(list(_magnitudes(vars(job.statistic)))),
+            grid.edges,
+            block_size(job.ensemble),
+            job.audit.starts,
+        )
 
     @property
     def toys(self) -> int:
@@ -74,9 +83,12 @@ class Blocks:
 
     def is_run_of(self, other: "Blocks", scales: Floats) -> bool:
         """Whether both sample the same distribution for the same threshold, given the parameters' scales."""
-        if (self.name, self.size, self.place.shape) != (other.name, other.size, other.place.shape):
-            return False
-        return bool(np.allclose(self.place, other.place, rtol=1e-7, atol=SAME_POINT * np.append(1, scales)))
+        mine, theirs = ((run.name, run.size, run.place.shape, run.tuning.shape) for run in (self, other))
+        return (
+            mine == theirs
+            and np.allclose(self.place, other.place, rtol=1e-7, atol=SAME_POINT * np.append(1, scales))
+            and np.allclose(self.tuning, other.tuning, rtol=SAME_POINT / 10, atol=SAME_POINT)
+        )
 
     def take(self, other: "Blocks") -> None:
         """Add the blocks of the same run from a file."""
@@ -102,6 +114,15 @@ class Blocks:
             log_largest=moved("log_largest", np.maximum, -np.inf),
             log_failed=moved("log_failed", np.logaddexp, -np.inf),
         )
+
+
+def _magnitudes(value: object) -> Iterator[float]:
+    """The size of each number and array in some containers. Other objects follow from the model."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _magnitudes(item)
+    elif isinstance(value, float | np.ndarray) and (numbers := np.asarray(value)).dtype.kind == "f":
+        yield float(np.abs(numbers[np.isfinite(numbers)]).sum())
 
 
 def share(count: int, index: int, shards: int) -> range:
