@@ -14,6 +14,7 @@ from ..model import Model, Parameter
 from ..model.editing import edit_effects, renamed, with_channels
 from ..model.names import listing, suggestion
 from ..result import NOT_IN_JSON, Result, Summary, Table, rounded
+from ..sampling.posterior import Density, Metric
 from . import notes
 from .analysis import choice
 from .bayes.marginal import Run
@@ -24,7 +25,7 @@ from .limit.criterion import level
 from .limit_results import percent
 
 METHODS = ("profile", "bayes")
-POINTS = 41
+POINTS = 61
 """Along each axis of the grid of fits."""
 CELLS = 96
 """Along each axis of the posterior's histogram."""
@@ -52,7 +53,8 @@ class Region:
 class Regions(Result):
     """Regions for the two strengths in ``names``, about the ``best`` fit or the posterior's mode.
 
-    ``surface[j, i]`` is the rise of -2 ln L, or the posterior density, at ``x[i]`` and ``y[j]``.
+    ``surface[j, i]`` is the rise of -2 ln L, or the posterior density, at ``x[j, i]`` and ``y[j, i]``: the grid
+    follows the ridge of correlated strengths.
     """
 
     names: tuple[str, str]
@@ -185,41 +187,43 @@ def _profile(problems: list[Problem], levels: Floats) -> _Surface:
     problem, thresholds = problems[0], -2 * np.log1p(-levels)
     analysis, likelihood = problem.analysis, problem.likelihood
     columns = [likelihood.names.index(each.name) for each in problems]
-    best, axes = analysis.observed.free(), []
+    best, free, ranges = analysis.observed.free(), problem.density.bounds, []
+    seeds = list(best.minima.points)
     for each, column in zip(problems, columns, strict=True):
         low, high = profile_interval(each.analysis.observed, thresholds[-1] + MARGIN, each.scale)
         if not math.isfinite(high - low):
-            raise UntrustedResultError(
-                f"{likelihood.model.source}: the data do not bound {each.name}, so no contour closes"
-            )
-        # Lines lie closer together at the best fit, where the inner contours are.
-        centre = float(np.clip(best.point[column], low, high))
-        unit = max(min(high - centre, centre - low), (high - low) / 10, 1e-3 * each.scale)
-        first, last = np.arcsinh(np.array([low - centre, high - centre]) / unit)
-        axes.append(np.clip(centre + unit * np.sinh(np.linspace(first, last, POINTS)), low, high))
-        axes[-1][0] = low
-    free = problem.density.bounds
-    seeds = np.vstack(
-        [
-            best.minima.points,
-            *(
+            source = likelihood.model.source
+            raise UntrustedResultError(f"{source}: the data do not bound {each.name}, so no contour closes")
+        ranges.append((low, high))
+        for end in (low, high):
+            seeds.append(
                 find_minimum(analysis.fitter, analysis.data, free.holding(column, end), best.minima.points).point
-                for column, axis in zip(columns, axes, strict=True)
-                for end in axis[[0, -1]]
-            ),
-        ]
-    )
-    values, previous = [], best.point
-    for y in axes[1]:
-        held, rows = free.holding(columns[1], y).holding(columns[0], axes[0]), np.arange(POINTS)
+            )
+    across = Metric(Density(likelihood, free.holding(columns[1], best.point[columns[1]])), best.point).sigmas[
+        columns[0]
+    ]
+    ys = _axis(*ranges[1], best.point[columns[1]], np.ptp(ranges[1]) / 3)
+    xs, values, previous, rows = [], [], best.point, np.arange(POINTS)
+    for y in ys:
+        ridge = find_minimum(analysis.fitter, analysis.data, free.holding(columns[1], y), np.array(seeds), starts=0)
+        xs.append(_axis(*ranges[0], ridge.point[columns[0]], 1.5 * across))
+        held = free.holding(columns[1], y).holding(columns[0], xs[-1])
         fits = analysis.fitter.fit(analysis.data, previous, held)
-        for seed in seeds:
+        for seed in ridge.minima.points:
             fits.improve(rows, analysis.fitter.fit(analysis.data, seed, held))
         for shift in (1, -1):
             fits.improve(rows, analysis.fitter.fit(analysis.data, np.roll(fits.points, shift, axis=0), held))
         allowed, previous = np.isfinite(fits.deviance) & (fits.yields.min(axis=1) > -1e-3), fits.points
         values.append(np.where(allowed, best.deviance - fits.deviance, -math.inf))
-    return _Surface(axes[0], axes[1], np.array(values), -thresholds, best.point[columns])
+    return _Surface(np.array(xs), np.tile(ys[:, None], POINTS), np.array(values), -thresholds, best.point[columns])
+
+
+def _axis(low: float, high: float, centre: float, unit: float) -> Floats:
+    """Half of the points on each side of the centre, closest together within ``unit`` of it."""
+    margin = min(unit, high - low) / 20
+    centre, steps = np.clip(centre, low + margin, high - margin), np.linspace(-1, 1, POINTS)
+    reach = np.arcsinh(np.where(steps < 0, centre - low, high - centre) / unit)
+    return np.concatenate([[low], (centre + unit * np.sinh(steps * reach))[1:-1], [high]])
 
 
 def _posterior(problems: list[Problem], levels: Floats) -> tuple[_Surface, Floats, tuple[Any, ...]]:
@@ -240,29 +244,42 @@ def _densities(problem: Problem, draws: Floats, weights: Floats, levels: Floats)
     from scipy.signal import savgol_filter
     from scipy.sparse import coo_array
 
-    axes, cells, beyond = [], [], min(1 - levels[-1], 0.05) / 50
-    for values in np.moveaxis(draws, 2, 0):
-        low, high = np.quantile(values, [beyond, 1 - beyond])
-        margin = 0.05 * (high - low)
-        axes.append(np.linspace(max(low - margin, problem.lowest), min(high + margin, problem.highest), CELLS + 1))
-        cells.append(np.searchsorted(axes[-1], values, "right") - 1)
+    def span(values: Floats) -> tuple[float, float]:
+        low, high = np.quantile(values, [beyond := min(1 - levels[-1], 0.05) / 50, 1 - beyond])
+        return low - 0.05 * (high - low), high + 0.05 * (high - low)
+
+    def row(y: Floats) -> tuple[Floats, Floats]:
+        """Where the grid starts and how wide it is, at these values of the second strength."""
+        low, high = np.clip(slope * y + left, problem.lowest, None), np.clip(slope * y + right, None, problem.highest)
+        width = np.maximum(high - low, min(right - left, problem.highest) / 4)
+        return np.minimum(low, problem.highest - width), width
+
+    xs, ys = np.moveaxis(draws, 2, 0)
+    correlation = np.corrcoef(xs.ravel(), ys.ravel())[0, 1]
+    slope = correlation * xs.std() / ys.std() if abs(correlation) > 0.5 else 0.0
+    (left, right), (bottom, top) = span(xs - slope * ys), np.clip(span(ys), problem.lowest, problem.highest)
+    starts, widths = row(ys)
+    cells = np.floor(CELLS * np.array([(xs - starts) / widths, (ys - bottom) / (top - bottom)])).astype(int)
+    steps = np.concatenate([[0], (np.arange(CELLS) + 0.5) / CELLS, [1]])
+    y = np.tile(bottom + (top - bottom) * steps[:, None], len(steps))
+    starts, widths = row(y)
+    x = starts + widths * steps
     inside = np.all([(index >= 0) & (index < CELLS) for index in cells], axis=0)
     places = (np.nonzero(inside)[1], (cells[1] * CELLS + cells[0])[inside])
     counts = coo_array((np.ones(len(places[0])), places), shape=(draws.shape[1], CELLS**2))
     masses = (np.vstack([np.ones(draws.shape[1]), weights]) @ counts / inside.size).reshape(-1, CELLS, CELLS)
-    density = masses / (np.diff(axes[0])[0] * np.diff(axes[1])[0])
+    density = masses * CELLS**2 / (widths[1:-1, 1:-1] * (top - bottom))
     # Local parabolas keep peaks and edges. Their window follows the width across the posterior's ridge.
     across = np.diag(np.linalg.inv(np.cov([index[inside] for index in cells]))) ** -0.5
     for axis, width in zip((2, 1), across, strict=True):
         density = savgol_filter(density, min(2 * round(0.9 * width) + 3, CELLS // 3 | 1), 2, axis=axis)
-    x, y = (np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]]) for edges in axes)
     surfaces = []
     for mass, values in zip(masses, np.maximum(density, 0), strict=True):
         order = np.argsort(-values, axis=None)
         thresholds = np.interp(levels, np.cumsum(mass.ravel()[order]), values.ravel()[order])
         padded = np.pad(values, 1, mode="edge")
-        j, i = np.unravel_index(padded.argmax(), padded.shape)
-        surfaces.append(_Surface(x, y, padded, thresholds, np.array([x[i], y[j]])))
+        peak = padded.argmax()
+        surfaces.append(_Surface(x, y, padded, thresholds, np.array([x.flat[peak], y.flat[peak]])))
     return surfaces
 
 

@@ -142,10 +142,12 @@ def expected_limits(problem: Problem, ensemble: Ensemble, cl: float, answer: Ans
     rough, window = found.rough[found.at(ndtr(Z))], WINDOW if problem.analysis.nuisances.any() else 0.0
     ratios, bands = [Ratios(*np.zeros((3, 0)))] * len(Z), np.arange(len(Z))
     allowed = np.sqrt(np.maximum(problem.precision**2 - found.rank_errors() ** 2, problem.precision**2 / 2))
+    size = 16 if window else 1
     runner.announce("Finding the limits of typical outcomes")
     for round_ in range(round(MOST_ROUNDS * min(max(0.01 / problem.precision, 1) ** 2, 25))):
         rng = np.random.default_rng((problem.sampler.seed, 3, round_))
-        size = (16 if window else 1) if problem.by_quadrature else max(Posterior.chains_for(problem.density) // 4, 32)
+        if not problem.by_quadrature:  # as bands finish, the others get some of their chains
+            size = max(Posterior.chains_for(problem.density) // 4, 32) * (2 if len(bands) < 3 else 1)
         offsets = window * (2 * (np.arange(size) + rng.random(size)) / size - 1)
         rows = found.at(ndtr(offsets[:, None] + Z[bands])).ravel()
         limits = _by_quadrature(found, rows) if problem.by_quadrature else _by_chains(found, rows, round_, answer)

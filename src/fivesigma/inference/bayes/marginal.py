@@ -21,6 +21,7 @@ DISCARDED = 0.1
 """This share of a run is left out on top of the warm-up, which slow chains need to be longer."""
 SETTLED = 1.02
 """A run goes on until R-hat is below this."""
+DRIFT = 3.5
 SLOW = 1.1
 RETUNINGS = 4
 """Chains whose first draws have an R-hat above ``SLOW`` are tuned again, at most this often."""
@@ -76,21 +77,35 @@ class Run:
     def draws(self) -> Floats:
         return self._all[int(DISCARDED * len(self._all)) :]
 
+    def _ranks(self) -> Floats:
+        """The draws by their rank, which a heavy tail does not upset."""
+        draws = self.draws
+        edges = np.quantile(draws[:: len(draws) // 64], np.linspace(0, 1, 41)[1:-1], axis=(0, 1))
+        return np.stack([np.searchsorted(e, draws[..., k]) for k, e in enumerate(edges.T)], axis=-1, dtype=float)
+
     @property
     def r_hat(self) -> float:
-        """By ranks, which a heavy tail does not upset."""
-        edges = np.quantile(self.draws[:: len(self.draws) // 100], np.linspace(0, 1, 41)[1:-1], axis=(0, 1))
-        ranks = (np.searchsorted(edges[:, k], self.draws[..., k]).astype(float) for k in range(len(self.columns)))
-        return max(float(split_r_hat(rank)) for rank in ranks)
+        return float(split_r_hat(self._ranks()).max())
+
+    @property
+    def drift(self) -> float:
+        """The change from the first half of the run to the second, in standard errors.
+
+        With hundreds of chains, a memory of the start can outweigh the error and still leave R-hat close to 1.
+        """
+        early, late = (half.mean(axis=0) for half in np.array_split(self._ranks(), 2))
+        changes = late - early
+        return float(np.max(np.abs(changes.mean(axis=0)) / (changes.std(axis=0) + 1e-100)) * math.sqrt(len(changes)))
 
     def extend(self, shortfall: float) -> bool:
-        """Go on if errors are ``shortfall`` times what is wanted, or the chains disagree. False if the run is over."""
-        done = len(self._all)
-        growth = max(shortfall**2, (self.r_hat - 1) / (SETTLED - 1))
-        if growth <= 1 or done >= self._most:
+        """Go on if errors are ``shortfall`` times what is wanted, or the chains are unsettled. False if it is over."""
+        kept, drifting = len(self._all), self.drift > DRIFT
+        growth, left = max(shortfall**2, (self.r_hat - 1) / (SETTLED - 1)), self._most - self.posterior.iterations
+        if (growth <= 1 and not drifting) or left <= 0:
             return False
-        more = min(done * np.clip(1.15 * growth - 1, 0.25, 3), self._most - done)
-        self._all = np.concatenate([self._all, self.posterior.draw(math.ceil(more), self.columns)])
+        more = min(kept * np.clip(1.15 * growth - 1, 1 if drifting else 0.25, 3), left)
+        new = self.posterior.draw(math.ceil(more), self.columns)
+        self._all = np.concatenate([self._all[drifting * kept // 2 :], new])
         return True
 
     def verdict(self, shortfall: float) -> tuple[dict[str, float], tuple[str, ...], str | None]:
@@ -101,13 +116,16 @@ class Run:
         facts = {"chains": draws.shape[1], "draws": draws.size, "effective_draws": round(effective)}
         notes = []
         if shortfall > 1:
-            notes.append(f"The chains ended after {len(self._all):,} iterations, short of the precision.")
+            notes.append(f"The chains ended after {self.posterior.iterations:,} iterations, short of the precision.")
         if r_hats.max() > 1.2:
             name = self.problem.likelihood.names[r_hats.argmax()]
             notes.append(f"The chains disagree about {name} (R-hat {r_hats.max():.2f}). The data may not determine it.")
-        reason = f"the Markov chains have not converged: R-hat is {r_hat:.2f}, and should be below {CONVERGED}"
+        reason = None
+        if r_hat >= CONVERGED or self.drift > 1.3 * DRIFT:
+            symptom = "they still drift" if r_hat < CONVERGED else f"R-hat is {r_hat:.2f}, not below {CONVERGED}"
+            reason = f"the Markov chains have not converged: {symptom}"
         diagnostics = {**facts, "r_hat": round(r_hat, 4), "largest_r_hat": round(float(r_hats.max()), 4)}
-        return diagnostics, tuple(notes), reason if r_hat >= CONVERGED else None
+        return diagnostics, tuple(notes), reason
 
     def resampled(self, size: int = REPLICAS) -> Floats:
         """How often each chain is taken, in each replica of a bootstrap. Whole chains are independent."""

@@ -74,7 +74,7 @@ def about_tail(problem: Problem, tail: FarTail, cl: float) -> tuple[list[str], s
         if tail.diverges and tail.share > 1e-9 and problem.highest == math.inf:
             return [
                 f"Strictly, the posterior does not converge at large {name}, as the signal can vanish. But that tail "
-                f"has only about {tail.share:.0e} of the probability up to {name} = {tail.horizon:.0e}, and is left out."
+                f"has only about {tail.share:.0e} of the probability up to {name} = {tail.horizon:.0e}."
             ], None
         return [], None
     cause = f"the posterior does not converge at large {name}"

@@ -12,9 +12,10 @@ from ...errors import UntrustedResultError
 from .density import Density
 from .geometry import Metric, Unbounding
 
-DURATION = 1.7
-"""A trajectory this long takes a unit Gaussian to an independent place."""
+DURATION = 2.1
+"""A little over a quarter of a unit Gaussian's period, which gave tail quantiles soonest on published models."""
 ACCEPTANCE = 0.8
+LONGEST_STEP = 0.85
 MOST_STEPS = 100
 STAGE = 13
 FEWEST_STAGES = 3
@@ -92,7 +93,7 @@ class Chains:
         return bool(stride < 0.3)
 
     def _tune(self, gain: float) -> State:
-        self.step = min(self.step * math.exp(gain * (self._iterate() - ACCEPTANCE)), DURATION / 2)
+        self.step = min(self.step * math.exp(gain * (self._iterate() - ACCEPTANCE)), LONGEST_STEP)
         return self.state
 
     def _iterate(self) -> float:
