@@ -113,7 +113,7 @@ def test_treatments_in_a_model_are_never_ignored_silently():
 )
 def test_own_statistic_in_every_ensemble(ensemble, name):
     p = float(count(30, sideband=20, tau=4, methods=name).methods[name].p)
-    result = significance(with_sideband(30, 20, 4), statistic=lambda n: np.sqrt(n[:, 0]), ensemble=ensemble, toys=8000)
+    result = significance(with_sideband(30, 20, 4), statistic=lambda n: np.sqrt(n[:, 0]), ensemble=ensemble)
     assert agrees(result, p)
     assert result.p_error < 0.2 * p
     assert (result.statistic, result.q) == ("custom", np.sqrt(30))

@@ -1,7 +1,7 @@
 """Commands for one counting experiment, and those that judge p values there or on a model."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +10,9 @@ from .options import Data, Treat, treatments
 from .output import Output
 from .source import MODEL_HELP, Source
 from .toys import Toys
+
+if TYPE_CHECKING:
+    from ..model import Model
 
 Observed = Annotated[float, typer.Option(metavar="N", help="The number of events seen.")]
 PriorFamily = Annotated[
@@ -57,17 +60,17 @@ class Subject(Source):
 
     model: Annotated[str, typer.Argument(metavar="[MODEL]", help=MODEL_HELP, show_default=False)] = ""
 
-    def arguments(self, **for_a_model: Any) -> tuple[list[Any], dict[str, Any]]:
+    def arguments(self, **for_a_model: Any) -> tuple["Model | None", dict[str, Any]]:
         """The model and the options for it that were given. Without one, they are refused."""
         given = {name: value for name, value in for_a_model.items() if _is_given(value)}
         if self.model:
-            return [self.load()], given
+            return self.load(), given
         named = {**given, **vars(self)}
         for name in (name for name, value in named.items() if _is_given(value) and name != "progress"):
             raise InputError(
                 f"--{'seed' if name == 'rng' else name} needs a MODEL; a counting experiment is summed exactly"
             )
-        return [], {}
+        return None, {}
 
 
 def _is_given(value: Any) -> bool:
@@ -102,7 +105,7 @@ def coverage(
         options["truth"] = Source(truth).load()
     from ..inference.coverage import coverage
 
-    output.show(coverage(*model, alpha=alpha, ensemble=ensemble, signal=signal, **experiment.keywords(), **options))
+    output.show(coverage(model, alpha=alpha, ensemble=ensemble, signal=signal, **experiment.keywords(), **options))
 
 
 def monotonicity(
@@ -117,12 +120,12 @@ def monotonicity(
 ) -> None:
     """Does each p value rise as the uncertainty grows? Give a MODEL, or the options of count."""
     model, options = subject.arguments(treat=treatments(treat), **data.keywords(), **toys.keywords())
-    if not model and observed is None:
+    if model is None and observed is None:
         raise InputError("give a MODEL, or --observed and a background")
     options |= {name: value for name, value in {"observed": observed, "prior": prior}.items() if value is not None}
     from ..inference.coverage import monotonicity
 
-    output.show(monotonicity(*model, **experiment.keywords(), **options))
+    output.show(monotonicity(model, **experiment.keywords(), **options))
 
 
 COMMANDS = (count, coverage, monotonicity)

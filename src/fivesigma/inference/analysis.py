@@ -171,5 +171,5 @@ class Analysis:
         return self._posteriors[mu]
 
     def _refuse(self, bad: Bools, values: Floats, cause: str) -> None:
-        for b in np.flatnonzero(bad):
+        for b in np.flatnonzero(bad).tolist():
             raise InputError(f"{self.model.source}: {self.likelihood.bin_name(b)}: {cause.format(values[b])}")

@@ -19,10 +19,10 @@ class Recipe(NamedTuple):
 
 
 CATALOGUE: Mapping[str, Recipe] = {
-    "checked": Recipe("toys", "lhc", "checked", "plug-in-lr, unless prior-predictive is more cautious"),
+    "checked": Recipe("toys", "lhc", "checked", "plug-in-lr, or prior-predictive if larger"),
     "plug-in-lr": Recipe("toys", "lhc", "plug-in", "nearly uniform; can be a little small"),
     "double-bootstrap": Recipe("double-bootstrap", "lhc", "plug-in", "corrects plug-in-lr"),
-    "fast-double-bootstrap": Recipe("fast-double-bootstrap", "lhc", "plug-in", "corrects most of that"),
+    "fast-double-bootstrap": Recipe("fast-double-bootstrap", "lhc", "plug-in", "approximates double-bootstrap"),
     "asymptotic": Recipe("asymptotic", "lhc", "plug-in", "either way at few events"),
     "bartlett": Recipe("bartlett", "lhc", "plug-in", "either way at few events"),
     "conditioning": Recipe("toys", "lhc", "conditional", "never too small; too large at few events"),

@@ -155,7 +155,7 @@ class InnerToys:
         ensembles = self._ensembles(data[rows], scores.held.points[rows] if fitted else None, rng)  # type: ignore[attr-defined]
         return {
             row: Case(e, self._proposal(e, gradient, rng), statistic, scores.values[row] - scores.errors[row])
-            for row, e, gradient in zip(rows, ensembles, scores.gradient(rows), strict=True)
+            for row, e, gradient in zip(rows.tolist(), ensembles, scores.gradient(rows), strict=True)
         }
 
     def _ensembles(self, data: Floats, points: Floats | None, rng: np.random.Generator) -> Iterator[Ensemble]:

@@ -122,7 +122,8 @@ def with_worst_cases(model: Model, method: str, options: Mapping[str, Any]) -> M
     nuisances = [p for p in model.parameters if not p.fixed and p.name != model.poi]
     if any(p.treatment == "supremum" for p in nuisances):
         return model
-    return treated(model, {p.name: "supremum" for p in nuisances if not p.treatment})
+    marks = {p.name: replace(p, treatment="supremum") for p in nuisances if not p.treatment}
+    return replace(model, parameters=tuple(marks.get(p.name, p) for p in model.parameters))
 
 
 def _ensemble_of_discrepancy(method: str, options: Mapping[str, Any]) -> str:
@@ -216,7 +217,7 @@ def _settled_without_toys(analysis: Analysis, statistic: TestStatistic, value: f
     for b in np.flatnonzero(
         (analysis.counts > 0) & (analysis.likelihood.yields(analysis.generating_point(0)) < NOTHING)
     ):
-        reason = f"events were seen in {analysis.likelihood.bin_name(b)}, where no background is possible"
+        reason = f"events were seen in {analysis.likelihood.bin_name(int(b))}, where no background is possible"
         return Adjusted(PValue(0.0, math.inf), {}, [f"p is exactly 0: {reason}."])
     return None
 

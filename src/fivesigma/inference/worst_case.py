@@ -107,7 +107,7 @@ class Domain:
     def possible(self, places: list[Place]) -> list[Place]:
         """The distinct places, without those where a yield is negative."""
         allowed = (self._yields(np.array(places))[0] >= -1e-6).all(axis=1)
-        return list(dict.fromkeys(itertools.compress(places, allowed)))
+        return list(dict.fromkeys(itertools.compress(places, np.ravel(allowed))))
 
     def name(self, ensemble: str, place: Place, suffix: str = "") -> str:
         """The name by which the analysis knows an ensemble that is moved to a place."""

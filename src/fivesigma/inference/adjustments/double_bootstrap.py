@@ -103,5 +103,7 @@ def _estimate(toys: Floats, control: PValue) -> tuple[float, float, float]:
         return -math.inf, math.inf, 0.0
     size, direct = math.sqrt(len(adjusted)), adjusted / adjusted.mean()
     if plain.any() and not control.is_bound and (spread := np.std(direct - plain / plain.mean())) < direct.std():
-        return control.log_p + math.log(adjusted.mean() / plain.mean()), float(spread / size), control.relative_error
+        one_toy = np.mean(direct**2) / len(direct)  # even if the two tails held the same toys, the next might not
+        log_p = control.log_p + math.log(adjusted.mean() / plain.mean())
+        return log_p, math.hypot(spread / size, one_toy), control.relative_error
     return control.log_p + math.log(adjusted.mean()), float(direct.std() / size), 0.0

@@ -3,6 +3,7 @@
 from functools import partial
 
 from ...arrays import Floats
+from ...errors import InputError
 from ..adjustments import ADJUSTMENTS
 from ..adjustments.bartlett import two_sided
 from ..analysis import Analysis
@@ -11,6 +12,7 @@ from ..nested import InnerBartlett, InnerToys
 from ..options import Test
 from ..significance import WORST_CASES
 from ..statistics import ProfileRatio, build_statistic
+from ..treatments import marked
 from . import judges
 from .judges import Judge
 
@@ -38,6 +40,8 @@ class Panel:
             return partial(judges.by_toys, inner)
         if method in WORST_CASES:
             assert self.searched
+            if not marked(self.searched.likelihood, "supremum").any():
+                raise InputError(f"{analysis.model.source}: there is no nuisance for the {method} method to search")
             beta = self.beta if method == "confidence-set" else None
             return judges.WorstCaseTable.of(self.searched, self.ratio, beta, self.critical, self.test.sampler)
         if statistic == "count" and analysis.own_statistic:

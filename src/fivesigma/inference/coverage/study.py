@@ -30,7 +30,7 @@ from ..hypotheses import TRUTH
 from ..options import prepare
 from ..significance import BETA, WORST_CASES, with_worst_cases
 from ..statistics import ProfileRatio
-from ..treatments import treated
+from ..treatments import TREATMENTS, marked, treated
 from .judges import Judge, Trial, WorstCaseTable
 from .panel import EXCLUSIONS, Panel
 
@@ -92,11 +92,11 @@ def model_coverage(
     mu = strength("signal", 1.0 if signal is None else signal)
     if exclusion and mu == 0:
         raise InputError("signal: no limit excludes a signal strength of 0")
-    marked, shared = treated(model, treat), {"blind": not fitted, "truth": truth}
-    test = prepare(without_worst_cases(marked), "toys", mu or 1.0, {**options, **shared, "statistic": statistic})
+    hybrid, shared = treated(model, treat), {"blind": not fitted, "truth": truth}
+    test = prepare(without_worst_cases(hybrid), "toys", mu or 1.0, {**options, **shared, "statistic": statistic})
     analysis, sampler, searched = test.analysis, test.sampler, None
     if set(names) & set(WORST_CASES):
-        searched = Analysis(with_worst_cases(marked, "supremum", {}), blind=not fitted, truth=truth)
+        searched = Analysis(with_worst_cases(hybrid, "supremum", {}), blind=not fitted, truth=truth)
     critical = np.maximum(-ndtri(alphas), 0) ** 2
     with sampler:
         panel = Panel(test, searched, beta or BETA, critical)
@@ -132,7 +132,7 @@ def model_coverage(
         toys=int(counts[0]),
         notes=(
             *(note for note in analysis.notes if not note.startswith("The data were replaced")),
-            *_about(counts, searched),
+            *_about(analysis, names, counts),
         ),
     )
 
@@ -215,12 +215,15 @@ def _block(
     return np.array([rejected @ weights, rejected @ weights**2]), np.array([size, trial.toys, trial.failed], float)
 
 
-def _about(counts: Floats, searched: Analysis | None) -> list[str]:
+def _about(analysis: Analysis, names: list[str], counts: Floats) -> list[str]:
     outer, inner, failed = map(int, counts)
     remarks = [f"The rates come from {outer:,} toys" + (f", with {inner:,} more for their p values." if inner else ".")]
     if failed:
         remarks.append(f"The fits of {failed:,} of those did not converge. They stay in the count.")
-    if searched:
+    alike = [name for name in names if name in ("posterior-predictive", "conditioning", "bayes")]
+    if alike and marked(analysis.likelihood, *TREATMENTS).any():
+        remarks.append(f"The treatments do not apply to {', '.join(alike)}, where all nuisances are handled alike.")
+    if set(names) & set(WORST_CASES):
         remarks.append(
             "The worst case is read from one grid for all toys, with any other nuisances at their true values."
         )
