@@ -87,7 +87,7 @@ def sigma_axis(ax: Axes) -> None:
 def ticks_inside(ax: Axes) -> Axes:
     """Ticks as particle physicists draw them."""
     ax.minorticks_on()
-    ax.tick_params(which="both", direction="in", top=True, right=True)
+    ax.tick_params(which="both", direction="in", top=True, right=True, pad=5)
     return ax
 
 
@@ -129,7 +129,11 @@ class Canvas:
 
     def title(self, text: str, ax: Axes | None = None) -> None:
         """Say what the figure shows. The text may hold users' names."""
-        lines = textwrap.wrap(printable(text).replace("+-", "±"), int(8.5 * self._width), max_lines=3)
+        lines = textwrap.wrap(
+            printable(text).replace(" +- ", "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"),
+            int(8.5 * self._width),
+            max_lines=3,
+        )
         (ax or self.ax).set_title("\n".join(lines).replace("$", r"\$"))
 
     def legend(self, *sources: Axes, beside: Axes | None = None, gap: float = 0.06, most: int = 22) -> None:
@@ -138,6 +142,8 @@ class Canvas:
         for ax in sources or (self.ax,):
             handles, labels = ax.get_legend_handles_labels()
             entries |= {label: handle for label, handle in zip(labels, handles, strict=True) if label not in entries}
+        if not entries:
+            return
         beside = beside or self.ax
         beside.legend(
             entries.values(),

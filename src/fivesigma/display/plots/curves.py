@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from .canvas import BLUE, GREY, GUIDE, RED, Canvas, bands, plain
+from .canvas import BLUE, GREEN, GREY, GUIDE, RED, YELLOW, Canvas, bands, plain
 
 if TYPE_CHECKING:
     from ...inference.diagnostics import Scan
     from ...inference.limit_results import Curve, Interval, Limit
+    from ...inference.sensitivity.results import Sensitivity
 
 CRITERIA = {"cls": r"$\mathrm{CL_s}$", "clsb": r"$\mathrm{CL_{s+b}}$"}
 
@@ -38,20 +40,28 @@ def interval(result: Interval, canvas: Canvas) -> None:
     if result.posterior:
         _posterior(ax, result.posterior, result.interval, result.cl)
     elif result.curve:
-        _tested(ax, result.curve, result.cl, "p value")
+        _tested(ax, _through_best_fit(result.curve, result.mu), result.cl, "p value")
     _ends(ax, list(result.interval), "interval")
     ax.set_xlabel(f"signal strength {plain(result.poi)}")
     canvas.title(result.summary().headline)
     canvas.legend()
 
 
+def _through_best_fit(curve: Curve, best: float) -> Curve:
+    """Toys are run near an interval's ends only. Between them lies the best fit, where p is 1."""
+    errors = curve.observed_error or (0.0,) * len(curve.mu)
+    mu, p, errors = zip(*sorted([*zip(curve.mu, curve.observed, errors, strict=True), (best, 1.0, 0.0)]), strict=True)
+    return replace(curve, mu=mu, observed=p, observed_error=errors)
+
+
 def _tested(ax: Axes, curve: Curve, cl: float, name: str) -> None:
     """A p value of each signal strength, with the level below which it is excluded."""
-    ax.plot(curve.mu, curve.observed, color="black", linewidth=1.6, label="observed")
+    marks = ".-" if any(curve.observed_error) and len(curve.mu) < 30 else "-"
+    ax.plot(curve.mu, curve.observed, marks, color="black", linewidth=1.4, label="observed")
     if any(curve.observed_error):
         low, high = (np.array(curve.observed) + sign * np.array(curve.observed_error) for sign in (-1, 1))
         ax.fill_between(curve.mu, low, high, color="black", alpha=0.3, linewidth=0, label="Monte Carlo error")
-    ax.axhline(1 - cl, color=RED, linewidth=1, label=f"{1 - cl:.3g}")
+    ax.axhline(1 - cl, color=RED, linewidth=1, label=f"level of {1 - cl:.3g}")
     ax.margins(x=0)
     ax.set(ylabel=name, ylim=(0, 1.04) if cl < 0.8 else ((1 - cl) / 30, 1.3), yscale="linear" if cl < 0.8 else "log")
 
@@ -59,7 +69,7 @@ def _tested(ax: Axes, curve: Curve, cl: float, name: str) -> None:
 def _posterior(ax: Axes, curve: Curve, ends: tuple[float, float], cl: float) -> None:
     mu, density = np.array(curve.mu), np.array(curve.observed)
     ax.plot(mu, density, color="black", linewidth=1.6, label="posterior")
-    inside = np.linspace(*np.clip(ends, mu[0], mu[-1]), 400)
+    inside = np.linspace(max(ends[0], mu[0]), min(ends[1], mu[-1]), 400)
     label = f"{100 * cl:.4g}% credible"
     ax.fill_between(inside, np.interp(inside, mu, density), color=BLUE, alpha=0.3, linewidth=0, label=label)
     if any(curve.observed_error):
@@ -91,3 +101,27 @@ def scan(result: Scan, canvas: Canvas) -> None:
     ax.set(xlim=result.values[[0, -1]], ylim=(0, top), xlabel=plain(result.parameter), ylabel=r"$-2\,\Delta \ln L$")
     canvas.title(result.summary().headline.rpartition("; at 95%")[0])
     canvas.legend(gap=0.35)
+
+
+def sensitivity(result: Sensitivity, canvas: Canvas) -> None:
+    ax, band = canvas.ax, result.expected_z_band
+    if growth := getattr(result, "growth", ()):
+        ax.plot(*np.transpose(growth), color="black", linestyle="dashed", linewidth=1.2, label="median, asymptotic")
+    finite = [factor for factor in (1.0, *result.luminosity.values()) if 0 < factor < math.inf]
+    ax.set(xscale="log", xlim=(min(finite) / 3, max(3 * max(finite), *(factor for factor, _ in growth[-1:]), 3)))
+    top = 1.1 * max(5.5, *(z for z in (*band, *(z for _, z in growth)) if math.isfinite(z)))
+    for k, colour, label in ((1, GREEN, "±1σ"), (0, YELLOW, "±2σ")):
+        ends = np.clip([band[k], band[-1 - k]], 0, top)
+        ax.vlines(1, *ends, color=colour, linewidth=12, zorder=k / 10, label=f"outcomes now, {label}")
+    ax.plot(1, min(result.expected_z, top), "o", color="black", label="median now", clip_on=False)
+    for goal, factor in result.luminosity.items():
+        needed = f"{factor:.3g} times" if factor < math.inf else "never"
+        label = f"{goal}{'σ' * goal.isdigit()}: {needed}"
+        if goal == "exclusion":
+            ax.axvline(factor if factor < math.inf else math.nan, color=BLUE, linewidth=1.2, label=label)
+        else:
+            ax.axhline(int(goal), **GUIDE)
+            ax.plot(factor, int(goal), "s" if goal == "3" else "D", color=RED, label=label)
+    ax.set(ylim=(0, top), xlabel="luminosity, relative to now", ylabel="expected significance z")
+    canvas.title(result.summary().headline.partition(" for a")[0])
+    canvas.legend()

@@ -41,21 +41,24 @@ class Hypothesis(NamedTuple):
 
 def significance(result: Significance, canvas: Canvas) -> None:
     chosen = result.ensembles.get(result.ensemble or "")
-    found = chosen and chosen.distribution
+    found = chosen.distribution if chosen else None
     canvas.title(result.summary().headline)
-    if result.statistic == "lhc" and math.isfinite(result.q):
-        centre, signed = _root(result.q), bool(result.q < 0 or (found and found.threshold_for(0.9) < -1e-6))
+    if result.statistic == "lhc" and math.isfinite(result.q) and not (found and result.threshold == 0 != result.q):
+        centre, signed = float(_root(result.q)), bool(result.q < 0 or (found and found.threshold_for(0.9) < -1e-6))
 
         def formula(mean: float) -> Callable[[Floats], Floats]:
             return lambda q: np.where((q > 0) | signed, ndtr(mean - _root(q)), 1)
 
         shown = [Hypothesis("background", BLUE, found, formula(0), "p")]
-        shown += [Hypothesis("best-fit signal", RED, None, formula(float(centre)))] * bool(centre > 0)
+        shown += [Hypothesis("best-fit signal", RED, None, formula(centre))] * (centre > 0)
         reach = -max(9, 1.3 * abs(result.q)) * signed, (max(centre, 1.5) + 1.5) ** 2
         _draw(canvas, shown, result.threshold if found else result.q, result.q, "$q_0$", reach)
     elif found:
         shown = [Hypothesis("background", BLUE, found, tail="p")]
-        _draw(canvas, shown, result.threshold, result.q, NAMES.get(result.statistic or "", "statistic"))
+        if math.isclose(abs(result.q), abs(result.threshold), rel_tol=1e-2, abs_tol=1e-2):
+            _draw(canvas, shown, result.threshold, result.q, NAMES.get(result.statistic or "", "statistic"))
+        else:
+            _draw(canvas, shown, result.threshold, result.threshold, "statistic of a toy, less that of the data")
     else:
         z = result.z if result.p < 1 else -math.inf
         reach = -4, float(np.clip(z + 1.5, 4, 37))
@@ -157,7 +160,7 @@ def _draw(
         ax.axvline(observed, color="black", linewidth=1.4, label="observed")
     ax.set_ylim(min(lowest) / 100, 2)
     ax.set_yscale("log")
-    ax.set_xlim(sorted(sign * (edges[[0, -1]] - [width / 2, 0])))
+    ax.set_xlim(*sorted(sign * (edges[[0, -1]] - [width / 2, 0])))
     ax.set(xlabel=name, ylabel=f"probability per bin of {width:.2g}")
     canvas.legend()
 

@@ -13,6 +13,8 @@ from .canvas import BLUE, DATA, GREY, RED, Canvas, line_style, plain
 
 if TYPE_CHECKING:
     from ...counting import CountResult, CoverageResult, MonotonicityResult
+    from ...inference.compare import Comparison
+    from ...inference.coverage.trends import ModelMonotonicity
 
 
 def side_by_side(canvas: Canvas, answers: Mapping[str, tuple[float, float, bool]], recommended: str | None) -> None:
@@ -74,7 +76,7 @@ def coverage(result: CoverageResult, canvas: Canvas) -> None:
 
 
 def _curve(ax: Axes, x: Any, y: Any, error: Any, **style: Any) -> None:
-    marks = {"marker": "o", "markersize": 3} if len(x) < 20 else {}
+    marks: Any = {"marker": "o", "markersize": 3} if len(x) < 20 else {}
     if error is None:
         ax.plot(x, y, linewidth=1.3, **marks, **style)
     else:
@@ -88,4 +90,22 @@ def monotonicity(result: MonotonicityResult, canvas: Canvas) -> None:
     ax.set(xlabel="uncertainty of the background, events", ylabel="significance z")
     ax.margins(x=0)
     canvas.title(f"{result.observed:.0f} observed, background {result.background:g}")
+    canvas.legend()
+
+
+def model_monotonicity(result: ModelMonotonicity, canvas: Canvas) -> None:
+    for k, (name, trend) in enumerate(result.methods.items()):
+        label = plain(name) + ", rises" * (not trend.monotonic)
+        _curve(canvas.ax, result.scale, trend.z, np.nan_to_num(trend.z_error), label=label, **line_style(k))
+    canvas.ax.set(xlabel="uncertainties, relative to those given", ylabel="significance z")
+    canvas.title("Significance as the uncertainties grow")
+    canvas.legend()
+
+
+def compare(result: Comparison, canvas: Canvas) -> None:
+    answers = {
+        name: (one.z if one.p < 1 else -math.inf, one.z_error, one.is_bound) for name, one in result.methods.items()
+    }
+    side_by_side(canvas, answers, result.recommended)
+    canvas.title("The methods side by side")
     canvas.legend()

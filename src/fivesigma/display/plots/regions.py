@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.tri import Triangulation
 
 from .canvas import BLUE, DASHES, GREEN, GREY, RED, YELLOW, Canvas, bands, name_columns, plain
 
 if TYPE_CHECKING:
-    from ...inference.contour import Contour
-    from ...inference.grid.results import Contour as Exclusion
-    from ...inference.grid.results import Grid
+    from ...inference.contour import Regions
+    from ...inference.grid.results import Contour, Grid
 
 
-def contour(result: Contour, canvas: Canvas) -> None:
+def contour(result: Regions, canvas: Canvas) -> None:
     ax, bayesian = canvas.ax, result.method == "bayes"
     canvas.size(6.8, 4.8)
     for k, region in enumerate(sorted(result.regions, key=lambda region: region.cl)):
@@ -28,7 +28,7 @@ def contour(result: Contour, canvas: Canvas) -> None:
         for line in region.lines:
             ax.plot(*np.transpose(line), color=BLUE, linestyle=DASHES[k % len(DASHES)], label=label)
     ax.plot(*result.best, "+", color="black", markersize=10, label="mode" if bayesian else "best fit", clip_on=False)
-    if result.x[0] < 1 < result.x[-1] and result.y[0] < 1 < result.y[-1]:
+    if result.x.min() < 1 < result.x.max() and result.y.min() < 1 < result.y.max():
         ax.plot(1, 1, "D", color=RED, markersize=5, label="nominal")
     ax.set(xlabel=plain(result.names[0]), ylabel=plain(result.names[1]))
     canvas.title("Credible regions" if bayesian else "Profile-likelihood regions")
@@ -45,16 +45,17 @@ def grid(result: Grid, canvas: Canvas) -> None:
     canvas.legend()
 
 
-def _plane(ax: Axes, result: Grid, found: Exclusion) -> None:
+def _plane(ax: Axes, result: Grid, found: Contour) -> None:
     for lines, dashes, label in ((found.observed, "solid", "observed"), (found.expected[2], "dashed", "expected")):
         for line in lines:
             ax.plot(*np.transpose(line), color="black", linestyle=dashes, linewidth=1.5, label=label)
     if found.triangles:
+        x, y = np.transpose(found.places)
+        triangles = Triangulation(x, y, found.triangles)
         # Each band is the region of one expected result, covered by that of the next less sensitive one.
         for row, colour in ((1, YELLOW), (2, GREEN), (4, YELLOW), (5, "white")):
             if (highest := max(found.heights[row])) > found.level:
-                triangles = (*np.transpose(found.places), found.triangles)
-                ax.tricontourf(*triangles, found.heights[row], [found.level, highest + 1], colors=[colour])
+                ax.tricontourf(triangles, found.heights[row], [found.level, highest + 1], colors=[colour])
         ax.fill([], [], color=GREEN, label="expected ±1σ")
         ax.fill([], [], color=YELLOW, label="expected ±2σ")
     columns = [result.labels.index(axis) for axis in found.axes]
@@ -97,7 +98,7 @@ def _line(ax: Axes, result: Grid) -> None:
         bands(ax, (x[:, None] + [-0.4, 0.4, math.nan]).ravel(), expected.repeat(3, axis=1))
     if weak := [k for k, p in enumerate(points) if p.without_sensitivity]:
         ax.plot(x[weak], observed[weak], "^", color=RED, zorder=6, label="without sensitivity")
-    ax.axhline(level, color=RED, linewidth=1, label=f"{level:.3g}")
+    ax.axhline(level, color=RED, linewidth=1, label=f"level of {level:.3g}")
     ax.set(yscale="log", ylabel="upper limit on the signal strength" if limits else r"$\mathrm{CL_s}$")
     if not limits:
         ax.set_ylim(max(min(np.nanmin(observed, initial=1), level / 10) / 3, 1e-12), 1.5)

@@ -94,7 +94,7 @@ def false_exclusions(result: FalseExclusions, canvas: Canvas) -> None:
     values = np.array([(c.cls, c.cls_error, c.clsb, c.clsb_error) for c in chances]).T
     ax.errorbar(values[0], rows - 0.12, xerr=values[1], **DATA | {"color": BLUE, "label": "by CLs"})
     ax.errorbar(values[2], rows + 0.12, xerr=values[3], **DATA | {"color": RED, "fmt": "s", "label": "by CLs+b"})
-    ax.axvline(1 - result.cl, label=f"{1 - result.cl:.3g}", **GUIDE)
+    ax.axvline(1 - result.cl, label=f"level of {1 - result.cl:.3g}", **GUIDE)
     ax.set(xlim=(-0.02, 1.02), xlabel="chance that at least one signal is excluded", ylabel="if the truth is")
     some = f" (the {len(chances)} likeliest)" * (len(chances) < len(result.chances))
     canvas.title(f"Exclusions among {len(result.names)} signals{some}")

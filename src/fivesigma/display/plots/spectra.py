@@ -60,7 +60,9 @@ def _panels(channels: Mapping[str, tuple[int, tuple[Floats, ...]]]) -> list[Pane
         if len(edges) == 1 and np.isfinite(edges[0]).all():
             panels.append(Panel(name, edges[0], "observable", [name]))
         else:
-            panels.append(Panel(name, np.arange(bins + 1) - 0.5, "bin" + ", row by row" * (len(edges) > 1), [name]))
+            panels.append(
+                Panel(name, np.linspace(-0.5, bins - 0.5, bins + 1), "bin" + ", row by row" * (len(edges) > 1), [name])
+            )
     if rest := [name for name in channels if name not in alone]:
         title = "channel totals" if any(channels[name][0] > 1 for name in rest) else ""
         panels.append(Panel(title, np.arange(len(rest) + 1.0), "channel", rest, rest))
@@ -163,7 +165,16 @@ def _merged(merged: Merged, data: str, canvas: Canvas) -> None:
     edges, background, filled = merged.edges, merged.background, merged.background + merged.observed > 0
     _stack(top, edges, [("background", STACK[0], background), ("fitted signal", SIGNAL, merged.signal)])
     observed = np.where(filled, merged.observed, 0)
-    _compare(top, bottom, edges, observed, background, merged.background_error, (data, "background error"), log=True)
+    _compare(
+        top,
+        bottom,
+        edges,
+        observed,
+        background,
+        merged.background_error,
+        (data, "background error"),
+        log=len(observed) > 2,
+    )
     with_signal = 1 + merged.signal / np.where(background > 1e-6, background, math.inf)
     bottom.stairs(with_signal, edges, baseline=None, color=SIGNAL, linewidth=1.4)
     bottom.set_ylim(top=max(bottom.get_ylim()[1], 1.1 * with_signal.max()))

@@ -84,7 +84,8 @@ def compatibility(
     ``groups`` maps names to channels (or globs) that share a strength. Strengths may always go negative here.
     """
     sampler = sampler_for(method, options)
-    together = Refitter(Analysis(model, **subset(options, DataOptions) | {"uncapped": True}))
+    options["uncapped"] = True
+    together = Refitter(Analysis(model, **subset(options, DataOptions)))
     poi, p = model.require_poi(), together.likelihood.poi
     assert p is not None
     if model.parameter[poi].constraint not in (None, Uniform()):
@@ -106,9 +107,10 @@ def compatibility(
     )
 
     nested, start = _carry_over(together, _with_offsets(model, channels, {name: own[name] for name in others}), {})
-    statistic = OwnStrengths(nested.likelihood, start, np.isin(nested.likelihood.names, list(own.values())))
+    offsets = np.isin(nested.likelihood.names, list(own.values()))
+    statistic = OwnStrengths(nested.likelihood, start, offsets)
     observed = Observation(together.best.deviance - apart.best.deviance, 1e-8, np.zeros(0))
-    fields, about_toys = calibrated(nested, statistic, observed, start, len(others), method, sampler)
+    fields, about_toys = calibrated(nested, statistic, observed, start, offsets, len(others), method, sampler)
     remarks = [*together.notes(), *about_toys]
     if controls:
         remarks.append(

@@ -163,7 +163,8 @@ def gof(
     free = np.count_nonzero(likelihood.floating & (likelihood.constraints == FREE))
     filled = np.count_nonzero((best.yields > 0) | (likelihood.yields(likelihood.nominal) > 0))
     freedom = max(int(filled - free), 0) if statistic == "saturated" else None
-    fields, about_toys = calibrated(analysis, distance, observed, best.point, freedom, method, sampler)
+    tested = None if freedom is None else np.zeros(len(best.point), bool)
+    fields, about_toys = calibrated(analysis, distance, observed, best.point, tested, freedom, method, sampler)
     remarks = [*analysis.notes, *notes.about_fits(analysis, None), *about_toys]
     if freedom == 0:
         remarks.append("The free parameters are as many as the bins, so this test has little or nothing to check.")

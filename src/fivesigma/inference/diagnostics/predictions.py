@@ -126,7 +126,8 @@ def _prior_covariance(likelihood: Likelihood) -> Covariance:
     """The constraints alone. Free parameters have no error before the fit."""
     widths, size = likelihood.scales * (likelihood.constraints != FREE), len(likelihood.names)
     local = np.arange(size) >= likelihood.layout.first_local
-    return Covariance(np.eye(size, likelihood.n_global) * widths[:, None], widths * local, *np.zeros((2, size)), False)
+    factor = np.eye(size, likelihood.n_global) * widths[:, None]
+    return Covariance(factor, widths * local, np.zeros(size), np.zeros(size), forced=False)
 
 
 def _errors(likelihood: Likelihood, slopes: Slopes, spread: Covariance, *groupings: Ints) -> list[Floats]:
@@ -179,7 +180,7 @@ def _merge(refitter: Refitter, poi: str) -> Merged:
     slopes.of_globals[is_poi[: likelihood.n_global]] = 0
     (errors,) = _errors(likelihood, slopes, refitter.spread, groups)
     observed, summed, fitted = (
-        np.bincount(groups, values, len(edges) - 1)
+        np.bincount(groups, values, len(edges) - 1).astype(float)
         for values in (refitter.analysis.counts, background, refitter.best.yields)
     )
     return Merged(edges, observed, summed, np.pad(errors, (0, len(summed) - len(errors))), fitted - summed)

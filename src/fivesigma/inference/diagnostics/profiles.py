@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 
 from ...arrays import Floats
-from ...engine import Bounds
+from ...engine import Bounds, Fits, find_minimum
 from ...errors import InputError
 from ...model import Model
 from ...result import Result, Summary, Table
@@ -20,6 +20,8 @@ REACH = 9.5
 RISE_95 = 3.841458820694124
 MOST_POINTS = 2000
 STARTS = 12
+SEARCHED = 5
+"""If there are several minima, this many points get the whole global search."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,14 +84,10 @@ def _scan(refitter: Refitter, p: int, ends: tuple[float, float] | None, points: 
         far = 100 * likelihood.scales[p]
         ends = low if math.isfinite(low) else best - far, high if math.isfinite(high) else best + far
     values = np.linspace(*ends, points)
-    rise = _profile(refitter, refitter.bounds.holding(p, values))
+    fits = _profile(refitter, refitter.bounds.holding(p, values))
+    rise = refitter.rise(fits)
     moved = np.where(np.arange(len(likelihood.names)) == p, values[:, None], refitter.best.point)
     frozen = likelihood.deviance(moved, refitter.analysis.data) - refitter.best.deviance
-
-    def interval(level: float) -> tuple[float, float]:
-        inside = values[rise < level] - best
-        return refitter.interval(p, level, guesses=(-inside.min(initial=0), inside.max(initial=0)))
-
     for level, name in ((1.0, "68%"), (RISE_95, "95%")):
         if np.any(np.diff(np.flatnonzero(rise < level)) > 1):
             remarks.append(f"The {name} region has a gap, which its interval spans.")
@@ -98,8 +96,8 @@ def _scan(refitter: Refitter, p: int, ends: tuple[float, float] | None, points: 
     return Scan(
         parameter=likelihood.names[p],
         best=best,
-        interval=interval(1.0),
-        interval_95=interval(RISE_95),
+        interval=refitter.interval(p, 1.0, scanned=fits),
+        interval_95=refitter.interval(p, RISE_95, scanned=fits),
         values=values,
         rise=np.maximum(rise, 0),
         rise_frozen=np.maximum(frozen, 0),
@@ -108,13 +106,18 @@ def _scan(refitter: Refitter, p: int, ends: tuple[float, float] | None, points: 
     )
 
 
-def _profile(refitter: Refitter, bounds: Bounds) -> Floats:
-    """The rise at each row of the bounds. A lower branch spreads from point to point for as long as it stays lower."""
+def _profile(refitter: Refitter, bounds: Bounds) -> Fits:
+    """The fit at each row of the bounds. A lower branch spreads from point to point for as long as it stays lower."""
     fits = refitter.fit(bounds, starts=STARTS)
+    seeds = fits.points.copy()
+    for k in np.unique(np.linspace(0, len(seeds) - 1, refitter.wary(SEARCHED)).astype(int)):
+        held = Bounds(bounds.lower[k], bounds.upper[k])
+        seeds[k] = find_minimum(refitter.fitter, refitter.analysis.data, held, seeds[k]).point
+    refitter.improve(fits, bounds, seeds)
     for _ in fits.points:
         before = refitter.rise(fits)
         for shift in (1, -1):
             refitter.improve(fits, bounds, np.roll(fits.points, shift, axis=0))
         if not np.any(refitter.rise(fits) < before - LOWER):
             break
-    return refitter.rise(fits)
+    return fits

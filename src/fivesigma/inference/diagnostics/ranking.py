@@ -18,7 +18,7 @@ from .refits import Refitter, first_rows, with_reach
 
 MOST_REFITTED = 600
 """Beyond this many nuisances, those that the covariance ranks lowest keep its linear estimate."""
-BATCH_NUMBERS = 200_000
+BATCH_NUMBERS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,7 +158,7 @@ def _strengths(refitter: Refitter, held: Ints, places: Floats) -> Floats:
         rows = slice(first, first + size)
         steps = (places[rows] - point[held[rows]]) / np.maximum(refitter.errors[held[rows]], 1e-100) ** 2
         guesses = point + steps[:, None] * (factor[held[rows]] @ factor.T)
-        fits = refitter.fit(refitter.bounds.holding(held[rows], places[rows]), guesses)
+        fits = refitter.fit(refitter.bounds.holding(held[rows], places[rows]), guesses, refitter.wary(8))
         strengths[rows] = np.where(np.isfinite(refitter.rise(fits)), fits.points[:, refitter.likelihood.poi], np.nan)
     return strengths
 

@@ -84,11 +84,11 @@ class Refitter:
         return Bounds(*(np.where(held, self.best.point, end) for end in self.bounds))
 
     def interval(
-        self, p: int, rise: float = 1.0, bounds: Bounds | None = None, guesses: tuple[float, float] | None = None
+        self, p: int, rise: float = 1.0, bounds: Bounds | None = None, scanned: Fits | None = None
     ) -> tuple[float, float]:
         """Where the profile of a parameter has risen by ``rise``, or else its range ends.
 
-        ``guesses`` are the distances below and above the best fit at which to start looking.
+        Fits that were ``scanned`` along it seed the search, which then starts from the outermost that lie inside.
         """
         bounds, level = bounds or self.bounds, math.sqrt(rise)
         centre, scale = float(self.best.point[p]), float(self.likelihood.scales[p])
@@ -96,7 +96,9 @@ class Refitter:
 
         def end(sign: int, room: float, guess: float) -> float:
             def excess(distance: float) -> float:
-                fits = self.fit(bounds.holding(p, centre + sign * min(distance, room)), starts=self.wary(8))
+                place = centre + sign * min(distance, room)
+                nearest = scanned.points[np.argmin(np.abs(scanned.points[:, p] - place))] if scanned else None
+                fits = self.fit(bounds.holding(p, place), nearest, self.wary(8))
                 found = math.sqrt(max(self.rise(fits)[0], 0)) - level
                 return found if distance <= room else max(found, 0) + (distance - room) / guess
 
@@ -104,7 +106,8 @@ class Refitter:
                 return centre + sign * room
             return centre + sign * min(crossing(excess, -level, min(guess, 0.9 * room), 1e-4), room)
 
-        below, above = guesses or (0, 0)
+        inside = scanned.points[self.rise(scanned) < rise, p] - centre if scanned else np.zeros(0)
+        below, above = (float(far) * (far > 0.1 * guess) for far in (-inside.min(initial=0), inside.max(initial=0)))
         return end(-1, centre - bounds.lower[p], below or guess), end(1, bounds.upper[p] - centre, above or guess)
 
     def wary(self, starts: int) -> int:

@@ -32,7 +32,7 @@ class Varied:
     @property
     def one_sided_bins(self) -> int:
         up, down = self.up - self.nominal, self.down - self.nominal
-        return np.count_nonzero((up * down > 0) & (np.minimum(abs(up), abs(down)) > ONE_SIDED * abs(self.nominal)))
+        return int(np.sum((up * down > 0) & (np.minimum(abs(up), abs(down)) > ONE_SIDED * abs(self.nominal))))
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def variations(
 ) -> Variations:
     """The yields with a nuisance one prior sigma up and down; by default the one that moves them most."""
     analysis = best_fit_analysis(model)
-    likelihood, (low, _, high) = analysis.likelihood, prior_range(analysis)
+    likelihood, (low, centre, high) = analysis.likelihood, prior_range(analysis)
     shown = select(channels, {channel.name: () for channel in model.channels}, "channel", model.source)
     wanted = select(samples, {s.name: () for c in model.channels for s in c.samples}, "sample", model.source)
     p = _largest(analysis) if nuisance is None else floating_index(analysis, nuisance)
@@ -83,7 +83,9 @@ def variations(
     if likelihood.constraints[p] == FREE:
         raise InputError(f"{model.source}: '{name}' is a free parameter, so it has no sigma to vary by")
     by_sample, points = SampleYields(likelihood), np.tile(likelihood.nominal, (3, 1))
-    points[1:, p] = np.clip([high[p], low[p]], likelihood.lower[p], likelihood.upper[p])
+    points[1:, p] = np.clip(
+        likelihood.nominal[p] + np.array([high[p], low[p]]) - centre[p], likelihood.lower[p], likelihood.upper[p]
+    )
     rows, found = np.stack([by_sample.yields(point) for point in points], axis=1), {}
     for channel, bins in zip(model.channels, channel_bins(model), strict=True):
         noise = 1e-9 * np.abs(rows[:, :, bins]).sum(axis=0).max(axis=0)

@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
-from ...arrays import Floats
+from ...arrays import Bools, Floats
 from ...errors import InputError
+from ...model.names import counted
 from ...result import NOT_IN_JSON, Result, Table, rounded
 from ...sampling import Distribution, Ensemble, Sampler, Statistic, Tail, ToyOptions, outcomes, sum_exactly
+from ...sampling.job import Job, stream
+from ...sampling.pilot import Pilot
 from .. import notes
 from ..analysis import Analysis, DataOptions, choice
 from ..options import METHODS, subset
 from ..significance import PValue, effort
 from ..statistics import Observation
+from .inflation import MOST_BINS, Inflated
 
 POOR = 0.01
 """A p value below this is worth a note."""
@@ -53,7 +57,12 @@ class FitCheck(Result):
         if self.distribution:
             rows.append((effort(self.distribution), self.p_text()))
         if self.asymptotic_p is not None:
-            rows.append((f"chi-square, {self.degrees_of_freedom} degrees of freedom", f"p = {self.asymptotic_p:.4g}"))
+            rows.append(
+                (
+                    f"chi-square, {counted(self.degrees_of_freedom or 0, 'degree')} of freedom",
+                    f"p = {self.asymptotic_p:.4g}",
+                )
+            )
         return Table(rows)
 
 
@@ -73,23 +82,30 @@ def calibrated(
     statistic: Statistic,
     observed: Observation,
     best: Floats,
+    tested: Bools | None,
     freedom: int | None,
     method: str,
     sampler: Sampler,
 ) -> tuple[dict[str, Any], list[str]]:
-    """The fields of a ``FitCheck``, and notes on its toys."""
+    """The fields of a ``FitCheck``, and notes on its toys.
+
+    A statistic that is like a chi-square names the parameters whose effect is ``tested``; none stands for any misfit.
+    """
     perfect = observed.threshold <= 1e-6
     asymptotic = None if freedom is None or freedom < 1 else float(chdtrc(freedom, max(observed.value, 0)))
-    answer, remarks, untrusted = PValue(1.0, 0.0), [], None
+    answer, untrusted = PValue(1.0, 0.0), None
+    remarks: list[str] = []
     if method == "asymptotic" and not perfect:
         if asymptotic is None:
             raise InputError(f"method: {analysis.model.source} leaves this test no chi-square distribution; use toys")
         answer = PValue(asymptotic, 0.0)
     elif not perfect:
-        ensemble = Ensemble(analysis.likelihood, best, analysis.data)
         with sampler:
-            distribution = _distribution(ensemble, statistic, observed.threshold, sampler)
-        answer, tail = PValue.of(distribution, observed.threshold), distribution.tail(observed.threshold)
+            distribution, reached = _distribution(analysis, best, statistic, tested, observed.threshold, sampler)
+        answer, tail = PValue.of(distribution, reached), distribution.tail(reached)
+        if reached < observed.threshold:
+            bound = answer.p + 2 * answer.p_error
+            answer = replace(answer, p=bound, p_error=bound, is_bound=True)
         remarks += notes.about_toys("p", distribution, tail, sampler)
         untrusted = notes.distrust("p", distribution, tail)
         if asymptotic and not answer.is_bound and min(asymptotic, answer.p) < 0.05:
@@ -102,8 +118,21 @@ def calibrated(
     return fields | {"method": method, "ensemble": "plug-in", "seed": sampler.seed, "untrusted": untrusted}, remarks
 
 
-def _distribution(ensemble: Ensemble, statistic: Statistic, threshold: float, sampler: Sampler) -> Distribution:
-    everywhere = np.ones(ensemble.likelihood.n_bins, bool)
+def _distribution(
+    analysis: Analysis, best: Floats, statistic: Statistic, tested: Bools | None, threshold: float, sampler: Sampler
+) -> tuple[Distribution, float]:
+    """The distribution, and the value from which it knows the tail: the threshold, unless that is out of reach."""
+    likelihood, label = analysis.likelihood, f"toys at the best fit, {type(statistic).__name__}"
+    ensemble, everywhere = Ensemble(likelihood, best, analysis.data), np.ones(likelihood.n_bins, bool)
     if sampler.adaptive and not sampler.toys and (data := outcomes([ensemble], everywhere)) is not None:
-        return sum_exactly([ensemble], statistic, data, everywhere, threshold)[0]
-    return sampler.distribution(f"toys at the best fit, {type(statistic).__name__}", ensemble, statistic, threshold)
+        return sum_exactly([ensemble], statistic, data, everywhere, threshold)[0], threshold
+    if sampler.adaptive and tested is not None and likelihood.n_bins <= MOST_BINS:
+        # A signal strength at its bound absorbs nothing in half of the toys.
+        fitted = (likelihood.floating if analysis.uncapped else analysis.nuisances) & ~tested
+        inflated = Inflated(likelihood, best, analysis.data, fitted, tested)
+        proposal, reached = inflated.reach(statistic, threshold, stream(sampler.seed, f"{label}: trial"))
+        job = Job(label, sampler.seed, ensemble if proposal.is_plain else inflated, statistic, reached, proposal)
+        pilot = Pilot(replace(job, proposal=ensemble.plain) if proposal.is_plain else job, sampler.runner)
+        pilot.set_audit(0.02)
+        return sampler.run([pilot])[0], reached
+    return sampler.distribution(label, ensemble, statistic, threshold), threshold
