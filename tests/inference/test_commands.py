@@ -126,7 +126,8 @@ def test_bad_options_get_one_message(run, tmp_path, arguments, message):
 
 
 def test_help_does_not_import_numba():
-    code = "import sys\nfrom fivesigma.cli import main\ntry: main(['cls', '--help'])\nfinally: print('numba' in sys.modules)"
+    code = "import sys\nfrom fivesigma.cli import main\n"
+    code += "try: main(['cls', '--help'])\nfinally: print('numba' in sys.modules)"
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "--ensemble" in out
     assert out.endswith("False\n")

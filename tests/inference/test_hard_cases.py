@@ -23,7 +23,7 @@ def test_pyhfs_two_bin_example():
     pyhf.set_backend("numpy", pyhf.optimize.scipy_optimizer(tolerance=1e-13))
     observed, expected = pyhf.infer.hypotest(1.0, theirs.data(theirs.model()), theirs.model(), return_expected_set=True)
     pyhf.set_backend("numpy", "scipy")
-    assert (result.cls, *result.expected) == pytest.approx((observed, *expected), abs=1e-6)
+    assert (result.cls, *result.expected) == pytest.approx(np.array([observed, *expected]), abs=1e-6)
 
 
 def test_huge_yields():
@@ -92,6 +92,7 @@ def test_asymptotics_warn_at_low_counts():
 
 
 def test_ties_count_in_the_tail():
+    assert "tie with the data hold 62% of CLs+b" in notes(cls(counting(3, 3, 1), 1.5))
     assert significance(counting(1, 3, 1)).p == pytest.approx(0.08030, abs=1e-5)
     toys = significance(counting(1, 3, 1), toys=20_000)
     assert abs(toys.p - 0.08030) < 4 * toys.p_error

@@ -31,12 +31,19 @@ def scatter(likelihood: Likelihood, data: Floats, points: Floats, rng: np.random
 
 
 def restart(
-    fitter: Fitter, data: Floats, fits: Fits, rows: Ints, bounds: Bounds, starts: int, rng: np.random.Generator
+    fitter: Fitter,
+    data: Floats,
+    fits: Fits,
+    rows: Ints,
+    bounds: Bounds,
+    starts: int,
+    rng: np.random.Generator,
+    hints: Floats | None = None,
 ) -> None:
     """Improve some rows of ``fits`` from further starts. ``bounds`` has one row for all.
 
     Some starts are scattered. The others are the best points of other rows, which is how a minimum that is hard to
-    find, but common to many toys, spreads through the batch.
+    find, but common to many toys, spreads through the batch. Or they are ``hints``: such minima, found earlier.
     """
     together = max(1, min(starts, BATCH_NUMBERS // max(1, data[rows].size), max(starts // 4, 256 // max(len(rows), 1))))
     for done in range(0, starts, together):
@@ -46,6 +53,9 @@ def restart(
         lenders = rng.integers(len(fits.points), size=len(tiled))
         borrowed = (rng.random(len(tiled)) < 0.4) & (lenders != tiled) & fits.converged[lenders]
         points[borrowed] = fits.points[lenders[borrowed]]
+        if hints is not None:
+            hinted = rng.random(len(tiled)) < (0.6 if done else 0.9)
+            points[hinted] = rng.choice(hints, np.count_nonzero(hinted))
         tried = fitter.fit(data[tiled], points, bounds)
         ranking = np.where(tried.converged, tried.deviance, np.inf).reshape(repeats, len(rows))
         fits.improve(rows, tried.take(ranking.argmin(axis=0) * len(rows) + np.arange(len(rows))))
@@ -102,6 +112,8 @@ def find_minimum(fitter: Fitter, data: Floats, bounds: Bounds, seeds: Floats, st
     if len(found.points) > 1:
         found = _distinct(likelihood, _join(found, fitter.fit(data, _distinct(likelihood, found).points, bounds)))
     found.improve(np.arange(len(found.points)), fitter.fit(data, found.points, bounds, TIGHT, wells=False))
+    # A rough fit can take a yield that cannot be kept from going slightly negative for one that is on its wall.
+    found.converged[np.minimum(found.yields, 0) ** 2 @ likelihood.layout.bins["stiffness"] > 2e-7] = False
     return Minimum(_distinct(likelihood, found))
 
 
@@ -156,7 +168,7 @@ class Landscape:
         found = find_minimum(self.fitter, self.data, likelihood.bounds(mu, uncapped=self.uncapped), seeds, starts)
         if not (found.minima.converged[0] and np.isfinite(found.deviance)):
             where = "with the signal strength free" if mu is None else f"at a signal strength of {mu:g}"
-            negative = np.flatnonzero(~(found.yields >= -1e-6))
+            negative = np.flatnonzero(~(found.yields >= -1e-9))
             cause = f": the yield of {likelihood.bin_name(negative[0])} stays negative" if len(negative) else ""
             raise UntrustedResultError(f"{likelihood.model.source}: no fit converged {where}{cause}")
         self._found[mu] = found

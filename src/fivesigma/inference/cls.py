@@ -225,6 +225,8 @@ def _about_toys(
     elif min(answer.cls, asymptotic.cls) < 0.5:
         z = -float(ndtri(max(asymptotic.cls, 1e-300)))
         yield from notes.about_asymptotics(*answer.boldness, z, f"CLs = {asymptotic.cls:.3g}")
+    if answer.cls < 1:
+        yield from notes.about_ties("CLs+b", notes.tied_share(answer.distributions[0], observed.threshold))
     claims = {name: one.boldness for name, one in found.items()}
     yield from notes.about_ensembles(analysis, chosen, claims, {name: one.cell() for name, one in found.items()})
     if "plug-in" in found and statistic.fitted:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import ndtr
 
 from ..arrays import Floats
 from ..engine import FREE, GAUSSIAN, Minimum
@@ -11,6 +12,7 @@ from ..model.names import counted, listing
 from ..sampling import Distribution, Ensemble, Sampler, Tail, has_prior
 from .analysis import NOTHING, Analysis
 from .hypotheses import ALTERNATIVE
+from .statistics import ProfileRatio
 
 RIVAL_MINIMUM = 9.0
 """A second minimum is worth a note within this deviance of the first."""
@@ -18,6 +20,8 @@ DISPLACED = 0.3
 """So is a shift of the toys by this many standard deviations."""
 FEW_EVENTS = 5.0
 DISAGREEMENT = 0.1
+HEAVY_TIE = 0.1
+"""A tie is worth a note if it holds this share of the tail."""
 
 
 def about_fits(analysis: Analysis, *strengths: float | None) -> Iterator[str]:
@@ -80,12 +84,17 @@ def about_displacement(analysis: Analysis, mu: float, gradient: Floats) -> Itera
         share * likelihood.yields(points) @ weights for share, points in zip(shares / shares.sum(), moved, strict=True)
     )
     shifts = (likelihood.yields(point) @ weights - averages) / sigma
-    if abs(total := shifts.sum()) > DISPLACED:
+    if abs(total := shifts.sum()) < DISPLACED:
+        return
+    # That sum is linear, and only names suspects. Whether fits to toys are off centre is for toys to say.
+    toys = Ensemble(likelihood, point, analysis.data).draw(np.random.default_rng(0), 400).data
+    above = np.mean(ProfileRatio(analysis, mu, side=1)(toys).values > 0)
+    if abs(above - 0.5) > ndtr(DISPLACED) - 0.5:
         order = [k for k in np.argsort(-shifts * total) if shifts[k] / total > 0.02]
         yield (
-            f"One-sided systematics displace the plug-in toys at a signal strength of {mu:g}, "
-            f"{'toward' if total > 0 else 'away from'} the observation, by roughly {abs(total):.1f} sigma: "
-            f"{listing([likelihood.names[candidates[k]] for k in order], 5)}. Symmetrising them is the remedy."
+            f"One-sided systematics displace the plug-in toys at a signal strength of {mu:g}: about {above:.0%} of them "
+            f"fit a larger one, where half should. The cause is {listing([likelihood.names[candidates[k]] for k in order], 5)}. "
+            "Symmetrising them is the remedy."
         )
 
 
@@ -142,6 +151,20 @@ def about_toys(name: str, distribution: Distribution, tail: Tail, sampler: Sampl
         yield f"One toy carries {tail.largest:.0%} of {name}, so its error is itself uncertain. More toys would help."
     if tail.toys and not sampler.reached_precision(tail, tails):
         yield f"The run gave up at {distribution.toys:,} toys, with {name} known only to {tail.relative_error:.1%}."
+
+
+def tied_share(distribution: Distribution, threshold: float) -> float:
+    """The share of a tail that ties with its threshold."""
+    return distribution.tie(threshold) / max(distribution.tail(threshold).p, 1e-300)
+
+
+def about_ties(name: str, share: float) -> Iterator[str]:
+    """Junk's odd p values: outcomes that tie with the data count in full, until a weak channel splits them."""
+    if share > HEAVY_TIE:
+        yield (
+            f"Outcomes that tie with the data hold {share:.0%} of {name}. A weak extra channel would split them, and "
+            "could move the answer by more than its own sensitivity suggests."
+        )
 
 
 def distrust(name: str, distribution: Distribution, tail: Tail) -> str | None:

@@ -1,6 +1,8 @@
 """The test statistics. Each speaks against a ``tested`` signal strength, the more the larger it is."""
 
+import copy
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from ..sampling import Scores, Statistic
 from .analysis import Analysis, choice
 
 STATISTICS = ("lhc", "tevatron", "lep", "count")
+MOST_HINTS = 128
 
 
 class Observation(NamedTuple):
@@ -68,6 +71,7 @@ class RatioScores(Scores):
 
     def __init__(self, ratio: "LikelihoodRatio", data: Floats, held: Fits, rival: Fits) -> None:
         self.ratio, self.data, self.held, self.rival = ratio, data, held, rival
+        self.discoveries: list[Floats] = []
         self._update()
 
     def polish(self, rows: Ints) -> None:
@@ -103,7 +107,8 @@ class RatioScores(Scores):
         before = fits.deviance[rows]
         if which == 0:  # the rival fit began at the held one
             fits.improve(rows, fitter.fit(self.data[rows], other.points[rows], bounds))
-        restart(fitter, self.data, fits, rows, bounds, starts, rng)
+        restart(fitter, self.data, fits, rows, bounds, starts, rng, self.ratio.hints)
+        self.discoveries.append(fits.points[rows[fits.deviance[rows] < before - 0.1]])
         if len(rows := rows[fits.deviance[rows] < before - 1e-3]):
             other.improve(rows, fitter.fit(self.data[rows], fits.points[rows], other_bounds))
         self._update()
@@ -132,6 +137,7 @@ class LikelihoodRatio(TestStatistic):
     """The deviance at the tested strength minus that of a rival fit, with all nuisances fitted in both."""
 
     fitted = True
+    hints: Floats | None = None
 
     def __init__(self, analysis: Analysis, tested: float, rival: float | None) -> None:
         self.tested, self.rival = tested, rival
@@ -143,6 +149,14 @@ class LikelihoodRatio(TestStatistic):
     def __call__(self, data: Floats) -> RatioScores:
         held = self.fitter.fit(data, self.start, self.held_bounds)
         return RatioScores(self, data, held, self.fitter.fit(data, held.points, self.rival_bounds))
+
+    def taught(self, audited: Sequence[Scores]) -> Statistic:
+        found = [points for scores in audited if isinstance(scores, RatioScores) for points in scores.discoveries]
+        if not sum(map(len, found)):
+            return self
+        taught = copy.copy(self)
+        taught.hints = np.vstack(found)[-MOST_HINTS:]
+        return taught
 
     @abstractmethod
     def combine(self, difference: Floats, errors: Floats, rival_points: Floats) -> tuple[Floats, Floats]:

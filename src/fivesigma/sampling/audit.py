@@ -1,25 +1,46 @@
 """Decides how many further starts the fits of toys need, by trying ever more on a sample of a pilot's toys."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..arrays import Floats, Ints
 from .distribution import NO_AUDIT, Audit
 from .job import AUDIT_LEVELS, Job, stream
 from .runner import Runner
+from .statistic import Scores
 
 AUDITED_TOYS = 192
 """From the tail, and as many again from just below it."""
 CHUNKS = 2
 
 
-def calibrate_audit(
-    job: Job, data: Floats, values: Floats, log_weights: Floats, allowed: float, runner: Runner
-) -> Audit:
-    """The fewest starts after which four times as many, and at least 16, move at most ``allowed`` of the tail."""
-    inside, rng = values >= job.threshold, stream(job.seed, f"{job.label}: audit")
+def with_audit(job: Job, data: Floats, values: Floats, log_weights: Floats, allowed: float, runner: Runner) -> Job:
+    """The job with the fewest starts after which four times as many, and at least 16, move ``allowed`` of the tail.
+
+    If it needs any, its statistic first learns where the hidden minima are, which makes few starts go far.
+    """
+    audit, scores = _calibrate(job, data, values, log_weights, allowed, runner, "first", AUDIT_LEVELS[:4])
+    if audit.starts or audit.overturned > allowed:
+        job = replace(job, statistic=job.statistic.taught(scores))
+        audit, _ = _calibrate(job, data, values, log_weights, allowed, runner, "second", AUDIT_LEVELS)
+    return replace(job, audit=audit)
+
+
+def _calibrate(
+    job: Job,
+    data: Floats,
+    values: Floats,
+    log_weights: Floats,
+    allowed: float,
+    runner: Runner,
+    name: str,
+    levels: tuple[int, ...],
+) -> tuple[Audit, list[Scores]]:
+    inside, rng = values >= job.threshold, stream(job.seed, f"{job.label}: {name} audit")
     groups = [rows for rows in map(np.flatnonzero, (inside, ~inside & (values >= job.window))) if len(rows)]
     if inside.all() or not groups:
-        return NO_AUDIT
+        return NO_AUDIT, []
     picks = [_pick(rows, log_weights[rows] - job.log_p, AUDITED_TOYS, rng) for rows in groups]
     rows, weights = (np.concatenate(parts) for parts in zip(*picks, strict=True))
     chunks = [rows[k::CHUNKS] for k in range(min(CHUNKS, len(rows)))]
@@ -28,25 +49,31 @@ def calibrate_audit(
     margin = 0.01 + 10 * np.concatenate([part.errors for part in scores])
     earned = np.searchsorted(AUDIT_LEVELS, job.deserved_starts(log_weights[rows]), side="right") - 1
 
+    near = max(float(np.median(values[inside])) - job.threshold, 1e-9) if inside.any() else 1e-9
+
     def audit_chunk(k: int, starts: int) -> None:
-        own = stream(job.seed, f"{job.label}: audit {starts}", k)
+        own = stream(job.seed, f"{job.label}: {name} audit {starts}", k)
         scores[k].audit_across(job.threshold, np.arange(len(chunks[k])), starts, own)
 
     history = np.concatenate([part.values for part in scores])[None]
-    for level, starts in enumerate(np.diff(AUDIT_LEVELS).tolist(), 1):
+    for level, starts in enumerate(np.diff(levels).tolist(), 1):
         runner.map(lambda k, starts=starts: audit_chunk(k, starts), range(len(chunks)))
         history = np.vstack([history, np.concatenate([part.values for part in scores])])
         # At each level, a heavy toy in the tail would have had the starts that its weight earns.
         heavy = history[np.minimum(earned, level), np.arange(len(rows))]
         outcomes = np.where((history >= job.threshold) & (np.arange(level + 1)[:, None] < earned), heavy, history)
         in_tail = history[-1] >= job.threshold
-        crossed = ((outcomes >= job.threshold) != in_tail) & (np.abs(outcomes - history[-1]) > margin)
+        # Few toys cross the threshold itself. Those near it tell the chance of that by how far they move.
+        moves, close = np.abs(outcomes - history[-1]), np.abs(outcomes - job.threshold) < near
+        crossed = np.where(close, np.minimum(moves / near, 1), (outcomes >= job.threshold) != in_tail) * (
+            moves > margin
+        )
         overturned = crossed @ weights / max(in_tail @ weights, 0.05 * len(values))
         enough = min(int(np.argmax(overturned <= allowed)), level - 1)
         unmoved = np.all(np.abs(history - history[-1]) <= margin)
         if (level == 2 and unmoved) or (level > 2 and overturned[enough] <= allowed):
             break
-    return Audit(AUDIT_LEVELS[enough], float(overturned[enough]))
+    return Audit(AUDIT_LEVELS[enough], float(overturned[enough])), scores
 
 
 def _pick(rows: Ints, log_weights: Floats, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:

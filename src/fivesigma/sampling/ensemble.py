@@ -165,7 +165,7 @@ class Ensemble:
             if tried > 300 * (size + 10):
                 worst = likelihood.bin_name(int(np.argmin(means[rows[0]])))
                 raise UntrustedResultError(
-                    f"{likelihood.model.source}: nearly every draw from the priors gives a negative yield, as in {worst}"
+                    f"{likelihood.model.source}: nearly all draws from the priors give negative yields, as in {worst}"
                 )
             again, numbers[rows] = self._draw_sources(rng, len(rows), proposal)
             if len(tilts) > 1 or size == 1:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ..arrays import Floats
-from .audit import calibrate_audit
+from .audit import with_audit
 from .ensemble import Proposal, Toys
 from .job import Job, block_size, stream
 from .runner import Runner
@@ -108,8 +108,7 @@ class Pilot:
         log_p = max(last.log_tail(job.threshold), last.log_weights.min() - math.log(len(last.values)))
         self.job = job = replace(job, log_p=log_p, window=min(last.threshold_for(log_p + math.log(8)), job.threshold))
         if job.statistic.fitted:
-            audit = calibrate_audit(job, last.data, last.values + last.errors, last.log_weights, allowed, self.runner)
-            self.job = replace(job, audit=audit)
+            self.job = with_audit(job, last.data, last.values + last.errors, last.log_weights, allowed, self.runner)
 
     def _stream(self, purpose: str, index: int = 0) -> np.random.Generator:
         return stream(self.job.seed, f"{self.job.label}: pilot {self.rounds} {purpose}", index)

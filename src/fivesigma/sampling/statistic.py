@@ -1,6 +1,7 @@
 """What the sampler needs from a statistic. Larger values speak against the hypothesis that is tested."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -42,6 +43,10 @@ class Statistic(ABC):
     @abstractmethod
     def __call__(self, data: Floats) -> Scores:
         """Score a batch of data sets."""
+
+    def taught(self, audited: Sequence[Scores]) -> "Statistic":
+        """The same statistic, with audits that start from the minima which these audits found."""
+        return self
 
     def straighten(self, values: Floats) -> Floats:
         """A rising function of the statistic that is roughly linear in the data."""
