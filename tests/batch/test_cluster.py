@@ -77,11 +77,14 @@ def test_a_lost_scheduler_is_reported():
             running.result(timeout=300)
 
 
-def test_an_unreachable_scheduler_is_reported(run, monkeypatch):
+@pytest.mark.parametrize("listening", [False, True])
+def test_an_unreachable_scheduler_is_reported(run, monkeypatch, listening):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listening:
+            silent.listen()
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         result = run("significance", "example:wh", "--cluster", address)
     assert result.status == 2 and f"no Dask scheduler answered at {address}" in result.err
 

@@ -1,5 +1,6 @@
 """Runs tasks on a Dask cluster or any executor. A function travels as parcels, which each worker unpacks once."""
 
+import asyncio
 import hashlib
 import io
 import operator
@@ -10,7 +11,7 @@ import uuid
 import zlib
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
@@ -49,12 +50,24 @@ def connect(cluster: Any, stack: ExitStack) -> Workers:
     if not (isinstance(cluster, str) and cluster.strip()):
         raise InputError(f"cluster: expected a scheduler's address, a Dask client or an executor, not {cluster!r}")
     try:
+        with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already has an event loop
+            thread.submit(asyncio.run, _greet(cluster.strip())).result()
         client = distributed.Client(cluster.strip(), timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError:
         raise InputError(f"cluster: no Dask scheduler answered at {cluster} within {CONNECT_SECONDS} s") from None
     except (ValueError, TypeError) as error:
         raise InputError(f"cluster: cannot connect to {cluster} (give tcp://HOST:PORT): {error}") from None
     return DaskWorkers(stack.enter_context(client))
+
+
+async def _greet(address: str) -> None:
+    """Dask's client would wait for ever on a port that is open but silent."""
+    import distributed
+
+    security = distributed.Security().get_connection_args("client")
+    async with asyncio.timeout(CONNECT_SECONDS), distributed.rpc(address, connection_args=security) as server:
+        if (kind := (await server.identity())["type"]) != "Scheduler":
+            raise ValueError(f"it is a Dask {kind.lower()}, not a scheduler")
 
 
 class RemoteWorkers(Workers):
