@@ -34,10 +34,10 @@ def test_each_point_is_an_exact_sum_and_a_deficit_is_flagged():
 
 
 def test_effort_goes_to_the_contour():
-    far, near, beyond = grid(by_signal(5, 35, 90), ensemble="plug-in", precision=0.01).points
+    far, near, beyond = grid(by_signal(5, 31, 90), ensemble="plug-in", precision=0.01).points
     assert (far.stopped_early, near.stopped_early, beyond.stopped_early) == (True, False, True)
     assert near.toys > 3 * max(far.toys, beyond.toys)
-    assert near.cls == cls(small_model(signal=35), ensemble="plug-in", precision=0.01).cls
+    assert near.cls == cls(small_model(signal=31), ensemble="plug-in", precision=0.01).cls
 
 
 def test_limits_against_mass():
@@ -106,7 +106,7 @@ def test_bad_grids_are_refused(run, arguments, message):
 
 
 def test_a_grid_resumes_and_tops_up_only_near_the_contour(tmp_path, monkeypatch):
-    models, options, tested, test = by_signal(5, 35, 90), {"ensemble": "plug-in", "threads": 1}, [], scan.PointTest._cls
+    models, options, tested, test = by_signal(5, 31, 90), {"ensemble": "plug-in", "threads": 1}, [], scan.PointTest._cls
 
     def breaking(self, model):
         tested.append(model)
@@ -120,9 +120,9 @@ def test_a_grid_resumes_and_tops_up_only_near_the_contour(tmp_path, monkeypatch)
         grid(models, precision=0.03, save=tmp_path / "grid.ck", **options)
     assert grid(models, precision=0.03, save=tmp_path / "grid.ck", **options).to_dict() == whole.to_dict()
     finer = grid(models, precision=0.02, save=tmp_path / "grid.ck", **options)
-    assert tested[3:] == [models[90], models[35]] and finer.points[1].cls_error < whole.points[1].cls_error
+    assert tested[3:] == [models[90], models[31]] and finer.points[1].cls_error < whole.points[1].cls_error
     with pytest.raises(InputError, match="another signals"):
-        grid(by_signal(5, 35, 90, observed=100), save=tmp_path / "grid.ck", **options)
+        grid(by_signal(5, 31, 90, observed=100), save=tmp_path / "grid.ck", **options)
 
 
 def test_shards_split_a_grid_by_points(tmp_path):

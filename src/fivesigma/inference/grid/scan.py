@@ -20,7 +20,7 @@ from .results import MEDIAN, Grid, GridPoint
 from .signals import Models, Signals, read_signals
 
 SURVEY_PRECISION = 0.1
-NEAR = 0.3
+NEAR = 0.1
 """A verdict is plain if the observed and the median CLs lie this far from the level in z, beyond three errors."""
 SHOWN_FAILURES = 10
 
