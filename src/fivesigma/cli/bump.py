@@ -77,11 +77,11 @@ def false_exclusions(
     ] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help="The critical values: toys or asymptotic.")] = "toys",
 ) -> None:
-    """How often is at least one of many signals excluded?"""
+    """How often is at least one of many signals excluded? Its toys are always plain."""
     given = _signals(source)
     from ..inference.bump import false_exclusions
 
-    options = toys.keywords() | {"sampling": "plain"}
+    options: dict[str, Any] = toys.keywords() | {"sampling": "plain"}
     output.show(false_exclusions(given, cl=cl, hypotheses=hypothesis or None, method=method, **options))
 
 

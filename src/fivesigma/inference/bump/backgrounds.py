@@ -91,7 +91,7 @@ def _collider_basis(energy: float, power: float, parameters: int, mass: Floats) 
 def _choose(spectrum: Spectrum) -> Background:
     def candidates() -> Iterator[tuple[float, str, _LogLinear]]:
         for name in ("exppoly", "power")[: 1 + int(spectrum.edges[0] > 0)]:
-            for order in range(name == "power", min(6, np.count_nonzero(spectrum.counts) // 3) + 1):
+            for order in range(name == "power", min(6, int(np.count_nonzero(spectrum.counts)) // 3) + 1):
                 smooth = _LogLinear(spectrum, _basis(spectrum, name, order))
                 yield smooth.deviance + PRICE * order, f"{name}{order}", smooth
 

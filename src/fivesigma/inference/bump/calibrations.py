@@ -18,14 +18,14 @@ from ...sampling.pilot import RARE, Pilot
 from ..significance import PValue
 from .family import Family, one_sided
 from .linear import Directions
-from .orderings import Average, Ordering
+from .orderings import Average, Ordering, Supremum
 from .proposals import Aimed, blend, refitted
 from .screen import CALIBRATION_TOYS, Screen, Screened
 from .statistics import ClosedForm, CurveStatistic
 
 TRIAL_TOYS = 512
-FAR_TILT = 1.0
-"""Tilts that change a count by more than this, as a logarithm, are not left to the linear approximation."""
+FAR_HEIGHT, FAR_TILT = 6.5, 0.3
+"""Bumps of more sigma, which change a count by more as a logarithm, are not left to the linear approximation."""
 
 
 class Target(NamedTuple):
@@ -71,6 +71,14 @@ def by_toys(family: Family, targets: Mapping[str, Target], name: str, sampler: S
     return Tails(found)
 
 
+def local_by_toys(family: Family, k: int, threshold: float, name: str, sampler: Sampler) -> PValue | None:
+    """The p value of one signal alone, from a short run; or ``None`` if no toy reached it."""
+    targets, short = {"one signal": Target(Supremum(np.ones(1)), threshold)}, sampler.coarse()
+    short.adaptive = True
+    (found,) = by_toys(family.only(k), targets, name, short).found.values()
+    return None if found.is_bound else found
+
+
 def _calibrated_screen(family: Family, ensemble: Ensemble, targets: Mapping[str, Target], seed: int) -> Screen:
     """The screen, with margins from toys that have a bump as large as the tails need."""
     screen, proposal = Screen(family, ensemble), None
@@ -104,7 +112,7 @@ def _sample(
             )
             scout.adapt()
             proposal = blend(proposal, scout.job.proposal)
-        elif isinstance(statistic, Screened) and np.abs(proposal.tilts[proposal.shares > 1e-4]).max() > FAR_TILT:
+        elif isinstance(statistic, Screened) and aimed.height > FAR_HEIGHT and np.abs(proposal.tilts).max() > FAR_TILT:
             proposal = blend(proposal, refitted(ensemble, proposal, statistic.unscreened(), threshold))
         if isinstance(statistic.ordering, Average):
             aimed.diffuse()

@@ -132,7 +132,7 @@ def false_exclusions(
                 else with_all_nuisances(likelihoods[names.index(name)].model, likelihoods)
             )
             ensemble = Analysis(model, needs_signal=False).ensemble("plug-in", float(name != BACKGROUND))
-            numbers = []
+            numbers: list[float] = []
             for rule, critical in zip(("CLs", "CLs+b"), zip(*pairs, strict=True), strict=True):
                 found.append(_chance(f"{rule} exclusions under {name}", ensemble, ratios, critical, sampler))
                 numbers += _with_error(found[-1], max(start.error for start in critical))

@@ -1,8 +1,9 @@
 """Many signals over one background, and the fits of each to the same data."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -161,6 +162,19 @@ class Family(ABC):
     def directions(self) -> Directions:
         return self.metric.directions(self.signals)
 
+    @cached_property
+    def likelihoods(self) -> Sequence[Likelihood]:
+        """The model with each signal."""
+        return [self.likelihood(k) for k in range(len(self))]
+
+    def only(self, k: int) -> "Family":
+        """Signal ``k`` alone, for toys."""
+        alone = copy.copy(self)
+        alone.signals, alone.likelihoods = self.signals[[k]], [self.likelihood(k)]
+        alone.directions = self.metric.directions(alone.signals)
+        alone.closed_form = self.closed_form and partial(_one_column, self.closed_form, k)
+        return alone
+
     @abstractmethod
     def likelihood(self, k: int) -> Likelihood:
         """The model with signal ``k``."""
@@ -172,3 +186,7 @@ class Family(ABC):
     @abstractmethod
     def best_yields(self, k: int) -> Floats:
         """The yields of the fit to the data with signal ``k``."""
+
+
+def _one_column(curves: Callable[[Floats], Floats], k: int, data: Floats) -> Floats:
+    return curves(data)[:, [k]]

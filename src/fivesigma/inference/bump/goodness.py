@@ -20,14 +20,14 @@ MOST_UNEXPLAINED = 5
 """A background made from a sample of events may miss a few of the data's in its far tail, but not more."""
 
 
-def judge_background(search: Search, best: int, q: float, seed: int, threads: int | None) -> BackgroundFit:
+def judge_background(search: Search, best: int, q: float, main: Sampler) -> BackgroundFit:
     """The fit without signal, with its deviance set against that of plug-in toys; and the same less the best ``q``."""
     family, analysis = search.family, search.family.analysis
     null, ensemble = analysis.observed.at(0), analysis.ensemble("plug-in", 0)
     whole, rest = (deviance - 1e-6 for deviance in (null.deviance, null.deviance - q))
-    with Sampler(toys=TOYS, sampling="plain", rng=seed, threads=threads) as sampler:
+    with Sampler(toys=TOYS, sampling="plain", rng=main.seed, threads=main.runner.threads) as sampler:
         pilot = Pilot(
-            Job("goodness of fit", seed, ensemble, Saturated(analysis), whole, ensemble.plain), sampler.runner, 256
+            Job("goodness of fit", main.seed, ensemble, Saturated(analysis), whole, ensemble.plain), sampler.runner, 256
         )
         pilot.job = replace(pilot.job, window=rest)
         (distribution,) = sampler.run([pilot])

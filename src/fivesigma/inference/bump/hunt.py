@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -19,7 +20,7 @@ from ..calibration import ENSEMBLES, calibrate
 from ..significance import PValue
 from ..treatments import treated, untreated
 from . import goodness
-from .calibrations import Tails, Target, by_gaussians, by_toys, by_upcrossings
+from .calibrations import Tails, Target, by_gaussians, by_toys, by_upcrossings, local_by_toys
 from .family import SIDES, Family
 from .orderings import ORDERINGS
 from .points import find_points
@@ -91,7 +92,7 @@ def bump(
             search = search_points(points, analyse, side, range, weight)
         else:
             search = search_spectrum(to_spectrum(source, edges), analyse, side, range, weight, **shapes)
-        return _hunt(search, names, sides, method, asked, sampler, options.get("threads"))
+        return _hunt(search, names, sides, method, asked, sampler)
 
 
 def _statistics(given: str | Sequence[str] | None, method: str) -> list[str]:
@@ -108,43 +109,36 @@ def _refuse(options: Mapping[str, Any], reason: str) -> None:
             raise InputError(f"{name}: {reason}")
 
 
-def _hunt(
-    search: Search, names: list[str], sides: str, method: str, ensemble: str, sampler: Sampler, threads: int | None
-) -> Bump:
+def _hunt(search: Search, names: list[str], sides: str, method: str, ensemble: str, sampler: Sampler) -> Bump:
     family, (q, errors, strengths) = search.family, search.family.observe()
     q = np.where(q > errors, q, 0)
     best, orderings = int(q.argmax()), {name: ORDERINGS[name](search.weights) for name in names}
-    fit = goodness.judge_background(search, best, q[best], sampler.seed, threads)
-    # The outcome itself is in the tail, and so is any that the fits cannot tell from it.
-    targets = {
-        name: Target(one, float(one(np.maximum(q - errors, 0)[None])[0]) - 1e-12) for name, one in orderings.items()
-    }
-    chosen = "plug-in" if ensemble == "checked" else ensemble
-    if not q.any():
-        answers = {chosen: Tails(dict.fromkeys(names, PValue(1.0, 0.0)))}
-    elif method == "toys":
-        chosen, answers = calibrate(family.analysis, ensemble, sampler, lambda e, s: by_toys(family, targets, e, s))
-    else:
-        answers = {
-            chosen: by_gaussians(family, targets, sampler) if method == "gaussian" else by_upcrossings(family, q[best])
-        }
-    found, (log_p, z) = answers[chosen].found, _local(q, family.side)
+    log_p, z = _local(q, family.side)
     curve = Curve(q=q, p=np.exp(log_p), z=z, signal=strengths, weights=search.weights, **search.places)
-    trials = _trials_factor(found[names[0]], log_p[best]) if q.any() else (None, None)
+    fit = goodness.judge_background(search, best, q[best], sampler)
+    # The outcome itself is in the tail, and so is any that the fits cannot tell from it.
+    lowest = np.maximum(q - errors, 0)
+    targets = {name: Target(one, float(one(lowest[None])[0]) - 1e-12) for name, one in orderings.items()}
+    chosen, answers = _calibrate(family, targets if q.any() else {}, method, ensemble, sampler)
+    found = answers[chosen].found or dict.fromkeys(names, PValue(1.0, 0.0))
+    local = PValue(float(curve.p[best]), float(z[best]))
+    exact = local_by_toys(family, best, lowest[best], chosen, sampler) if method == "toys" and q.any() else None
+    trials = _trials_factor(found[names[0]], exact or local) if q.any() else (None, None)
     remarks = [*search.notes, *family.analysis.notes, *goodness.about_background(fit)]
-    remarks += (
-        _about_search(family, curve, best, method) if q.any() else ["No signal improves the fit, so p = 1 and z = 0."]
-    )
-    remarks += _about_toys(family, targets, chosen, answers, sampler)
+    if q.any():
+        remarks += _about_search(family, curve, best, method, exact)
+        remarks += _about_toys(family, targets, chosen, answers, sampler)
+    else:
+        remarks.append("No signal improves the fit, so p = 1 and z = 0.")
     runs = [(TITLES[name], one.distribution, targets[name].threshold) for name, one in found.items()]
     doubts = [notes.distrust(f"the p of {title}", run, run.tail(start)) for title, run, start in runs if run]
-    by_name = curve.names and not (len(curve.values[best]) == 1 and curve.values[best][0] == curve.locations[best])
     return Bump(
-        location=curve.names[best] if curve.names and by_name else float(curve.locations[best]),
+        location=curve.location(best),
         width=None if curve.widths is None else float(curve.widths[best]),
         signal=float(strengths[best]),
         q=float(q[best]),
-        local=PValue(float(curve.p[best]), float(z[best])),
+        local=local,
+        local_by_toys=exact,
         global_=found,
         trials_factor=trials[0],
         trials_factor_error=trials[1],
@@ -165,26 +159,45 @@ def _hunt(
     )
 
 
+def _calibrate(
+    family: Family, targets: Mapping[str, Target], method: str, ensemble: str, sampler: Sampler
+) -> tuple[str, dict[str, Tails]]:
+    """The name of the ensemble that gives the answer, and the tails in each that was run."""
+    if targets and method == "toys":
+        return calibrate(family.analysis, ensemble, sampler, partial(by_toys, family, targets))
+    name = "plug-in" if ensemble == "checked" else ensemble
+    if not targets:
+        return name, {name: Tails({})}
+    if method == "gaussian":
+        return name, {name: by_gaussians(family, targets, sampler)}
+    return name, {name: by_upcrossings(family, targets["sup"].threshold)}
+
+
 def _local(q: Floats, side: int) -> tuple[Floats, Floats]:
     """The logarithm of the asymptotic p value, and its one-sided significance."""
     log_p = np.where(q > 0, np.minimum(log_ndtr(-np.sqrt(q)) + math.log(1 if side else 2), 0), 0)
     return log_p, np.where(log_p < 0, -ndtri_exp(log_p), 0)
 
 
-def _trials_factor(found: PValue, local_log_p: float) -> tuple[float, float]:
-    """The global p value over the local one, and its error."""
-    log_p = math.log(found.p) if found.p else float(log_ndtr(-found.z))
-    factor = math.exp(min(log_p - local_log_p, 700))
-    relative = found.p_error / found.p if found.p else found.z * found.z_error
-    return factor, 0.0 if found.is_bound else factor * relative
+def _trials_factor(found: PValue, local: PValue) -> tuple[float, float]:
+    """The global p value over the local one, and its error. It goes by z where a p value underflows."""
+    logs = [math.log(one.p) if one.p else float(log_ndtr(-one.z)) for one in (found, local)]
+    errors = [one.p_error / one.p if one.p else one.z * one.z_error for one in (found, local)]
+    factor = math.exp(min(logs[0] - logs[1], 700))
+    return factor, 0.0 if found.is_bound else factor * math.hypot(*errors)
 
 
-def _about_search(family: Family, curve: Curve, best: int, method: str) -> Iterator[str]:
+def _about_search(family: Family, curve: Curve, best: int, method: str, local: PValue | None) -> Iterator[str]:
     shares = family.directions.by_counts[best] ** 2 * family.directions.yields
     events = shares.sum() ** 2 / np.sum(shares**2 / family.directions.yields)
-    if events < notes.FEW_EVENTS:
-        rough = "the local significance" if method == "toys" else "these significances. Toys need none"
-        yield f"The best signal rests on about {events:.2g} background events: few for the asymptotics behind {rough}."
+    if local:
+        shown = f"a local z of {curve.z[best]:.2f}"
+        yield from notes.about_asymptotics(local.z, local.z_error, curve.z[best], shown)
+    elif method != "toys" and events < notes.FEW_EVENTS:
+        yield (
+            f"The best signal rests on about {events:.2g} background events, too few for the {method} method to be "
+            "reliable. The default method, toys, needs no approximation."
+        )
     if method == "upcrossings":
         loose = len(curve.labels) > 1 or any(curve.rows or ())
         yield "The global p value is an upper bound" + (", and a loose one in two dimensions." if loose else ".")

@@ -90,7 +90,7 @@ def compile_points(points: Sequence[SignalPoint]) -> list[Likelihood]:
             ("data", other.observed[:bins], first.observed[:bins]),
             ("background", own, background),
         ):
-            for b in np.flatnonzero(np.abs(mine - theirs) > SAME_BACKGROUND * np.sqrt(np.abs(theirs))):
+            for b in np.flatnonzero(np.abs(mine - theirs) > SAME_BACKGROUND * np.sqrt(np.abs(theirs))).tolist():
                 raise InputError(
                     f"{place} {what} with {points[0].name!r}, but has {mine[b]:g}, not {theirs[b]:g}, "
                     f"in {first.bin_name(b)}"

@@ -24,8 +24,8 @@ SPACING = 0.9
 """Neighbouring tilts lie about this many standard deviations apart."""
 MOST_CENTRES = 600
 SCATTERED = 200
-DIFFUSE_SHARE = 0.65
-FEW_EVENTS = 2.0
+DIFFUSE_SHARE = 0.6
+FEW_EVENTS = 1.0
 """Random tilts fade out in bins with fewer events, where a count is far from Gaussian."""
 
 
@@ -38,7 +38,7 @@ class Diffusion(NamedTuple):
 
 
 class Aimed(Ensemble):
-    """An ensemble with the proposals for one ordering's tail.
+    """An ensemble with the proposals for one ordering's tail, which a bump of about ``height`` sigma reaches.
 
     A toy with a random tilt t has no closed density. So t is made a part of the toy, and given a conditional density
     under the ensemble too: its posterior, were all numbers Gaussian. That leaves the weights unbiased at any count.
@@ -55,11 +55,11 @@ class Aimed(Ensemble):
             step = np.full_like(variances[:, columns], 1e-6)
             variances[:, columns] = (source.mean(step) - source.mean(-step)) / 2e-6
         self.sigma = np.sqrt(np.maximum(variances[0], 1e-12))
+        self.height = self._heights(directions.vectors[:: 1 + len(directions.vectors) // 9]).min()
 
     def over_locations(self) -> Proposal:
         """A tilt for each of a net of locations, toward the bump there that just reaches the threshold."""
-        vectors = self.directions.vectors
-        typical = self._heights(vectors[np.linspace(0, len(vectors) - 1, 9).astype(int)]).min()
+        vectors, typical = self.directions.vectors, self.height
         angle = SPACING / max(typical, 2)
         amounts = 1.0 * (_net(vectors, angle)[:, None] == np.arange(len(vectors)))
         if isinstance(self.ordering, Average):
@@ -219,7 +219,7 @@ def _solve(rising: Callable[[Floats], Floats], level: float, size: int) -> Float
 
 def _net(vectors: Floats, angle: float) -> Ints:
     """Some of the unit vectors, such that each of the others is within an angle of one of them."""
-    covered, centres = np.zeros(len(vectors), bool), []
+    covered, centres = np.zeros(len(vectors), bool), list[int]()
     while not covered.all():
         if len(centres) == MOST_CENTRES:
             return _net(vectors, 1.4 * angle)

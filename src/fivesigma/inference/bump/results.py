@@ -34,6 +34,10 @@ class Curve:
     labels: tuple[str, ...] = ()
     values: tuple[tuple[float | str, ...], ...] = ()
 
+    def location(self, k: int) -> float | str:
+        """Where signal ``k`` is: a number if one says so, or else its name."""
+        return self.names[k] if self.names and self.values[k] != (self.locations[k],) else float(self.locations[k])
+
 
 @dataclass(frozen=True)
 class BackgroundFit:
@@ -61,8 +65,9 @@ class Bump(Result):
     """The most significant signal among many, and how surprising it is that there should be one anywhere.
 
     ``location`` is a place in the spectrum, a mass, or a point's name; ``best`` is its index in ``curve``. ``local`` is
-    asymptotic. ``global_`` (``global`` in JSON) holds a p value for each of ``sup``, ``ave`` and ``exp``. Their values
-    are in ``observed``, with ``exp`` as a logarithm. ``ensembles`` holds what each ensemble that was run gave.
+    asymptotic; toys also give ``local_by_toys``, which then enters the ``trials_factor``. ``global_`` (``global`` in
+    JSON) holds a p value for each of ``sup``, ``ave`` and ``exp``. Their values are in ``observed``, with ``exp`` as a
+    logarithm. ``ensembles`` holds what each ensemble that was run gave.
     """
 
     location: float | str
@@ -70,6 +75,7 @@ class Bump(Result):
     signal: float
     q: float
     local: PValue
+    local_by_toys: PValue | None
     global_: Mapping[str, PValue] = field(metadata={"key": "global"})
     trials_factor: float | None
     trials_factor_error: float | None
@@ -91,6 +97,8 @@ class Bump(Result):
         if self.background.p_with_signal.p < POOR_FIT:
             headline = f"THE BACKGROUND DOES NOT DESCRIBE THE DATA. {headline}"
         rows = [("local", *self.local.cells(), "asymptotic")]
+        if self.local_by_toys:
+            rows.append(("local, by toys", *self.local_by_toys.cells(), effort(self.local_by_toys.distribution)))
         rows += [(f"global, {TITLES[s]}", *one.cells(), effort(one.distribution)) for s, one in self.global_.items()]
         return Summary(headline, [Table(rows), Table(self._facts(name)), self._fit_table()])
 

@@ -33,7 +33,7 @@ class Screen:
         self.side, self.directions = family.side, family.directions
         self.start, self.bounds = ensemble.point, ensemble.likelihood.bounds(0)
         self.fitter = Fitter(ensemble.likelihood, self.start)
-        self.members = [Member(family.likelihood(k), ensemble, self.side, family.own_nulls) for k in range(len(family))]
+        self.members = [Member(one, ensemble, self.side, family.own_nulls) for one in family.likelihoods]
         self.squares = (self.directions.by_counts * self.directions.yields).T ** 2
         self.constrained = self.directions.constrained + 1e-12
         self.margins = np.full(len(family), UNKNOWN)
@@ -161,10 +161,10 @@ class ScreenedScores(Scores):
 
     def _fit(self, rows: Ints, bracket: Floats, accuracy: float) -> None:
         """Fit the locations with the most slack, and then the others for the toys that are still undecided."""
-        done = np.zeros(bracket.shape[1:], bool)
+        done = np.zeros_like(bracket[0], bool)
         for last in (False, True):
             slack = self.ordering.slack(bracket[0], bracket[2], self.threshold - NEAR_THRESHOLD) * ~done
-            least = accuracy / done.shape[1] + (0 if last else slack.mean(axis=1, keepdims=True))
+            least = accuracy / len(self.screen.members) + (0 if last else slack.mean(axis=1, keepdims=True))
             wanted = slack > least
             for k, some, pair in self.screen.fits(self.data[rows], self.null.take(rows), wanted, accuracy):
                 bracket[:, some, k] = pair.q + np.outer([-1, 0, 1], pair.errors)

@@ -194,7 +194,9 @@ def _given_locations(locations: Any, span: tuple[float, float]) -> Floats:
     if np.ndim(locations) == 0:
         if not (1 <= locations <= MOST_SIGNALS and float(locations).is_integer()):
             raise InputError(f"locations: expected a list, or a number from 1 to {MOST_SIGNALS}, not {locations}")
-        return np.unique(np.linspace(*span, int(locations))) if locations > 1 else np.array([sum(span) / 2])
+        return (
+            np.unique(np.linspace(*span, int(locations), dtype=float)) if locations > 1 else np.full(1, sum(span) / 2)
+        )
     places = np.unique(np.asarray(locations, float))
     if not (len(places) and span[0] <= places[0] and places[-1] <= span[1]):
         raise InputError(f"locations: they must lie in the range from {span[0]:g} to {span[1]:g}")
@@ -228,7 +230,8 @@ def _at_equal_angles(fine: Floats, angles: Floats, step: float) -> tuple[Floats,
     index = np.interp((knots[:-1] + knots[1:]) / 2, fine, arc) * (count - 1) / arc[-1]
     below = np.minimum(index.astype(int), count - 2)
     above = np.diff(knots) * (index - below)
-    return places, np.bincount(below, np.diff(knots) - above, count) + np.bincount(below + 1, above, count)
+    spans = np.bincount(below, np.diff(knots) - above, count) + np.bincount(below + 1, above, count)
+    return places, spans.astype(float)
 
 
 def _require_few(signals: int, edges: Floats) -> None:

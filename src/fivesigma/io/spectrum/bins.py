@@ -27,7 +27,7 @@ class Spectrum:
     columns: Mapping[str, Floats | str] = field(default_factory=dict, repr=False)
     root_file: str | None = field(default=None, repr=False)
 
-    def bin_name(self, b: int) -> str:
+    def bin_name(self, b: int | np.integer) -> str:
         """Names a bin by its edges."""
         return f"{self.edges[b]:.6g} to {self.edges[b + 1]:.6g}"
 
@@ -39,12 +39,15 @@ def checked_edges(low: Floats, high: Floats, counts: Floats, source: str, places
     before_low, before_high = np.append(-np.inf, low[:-1]), np.append(low[0], high[:-1])
 
     def refuse(bad: Bools, cause: str) -> None:
-        for b in np.flatnonzero(bad):
+        for b in np.flatnonzero(bad).tolist():
             row = {"low": low, "high": high, "count": counts, "last_low": before_low, "last_high": before_high}
             words = cause.format(**{name: f"{column[b]:.10g}" for name, column in row.items()})
             raise InputError(f"{source}, {places[b] if places else f'bin {b}'}: {words}")
 
-    refuse(~np.isfinite([low, high, counts]).all(axis=0), "{low}, {high} and {count} are not all finite numbers")
+    refuse(
+        ~(np.isfinite(low) & np.isfinite(high) & np.isfinite(counts)),
+        "{low}, {high} and {count} are not all finite numbers",
+    )
     refuse(
         high <= low,
         "the high edge {high} is not above the low edge {low}; the order is low edge, high edge, count",

@@ -56,7 +56,7 @@ def _numbers(variable: dict[str, Any], key: str, place: str) -> Floats:
 def _names(variables: list[dict[str, Any]]) -> list[str]:
     """The headers; where they repeat, the qualifiers that tell the variables apart, or else their numbers."""
     headers = [str(v["header"].get("name", "")) if isinstance(v.get("header"), dict) else "" for v in variables]
-    lists = [v["qualifiers"] if isinstance(v.get("qualifiers"), list) else [] for v in variables]
+    lists: list[Any] = [v["qualifiers"] if isinstance(v.get("qualifiers"), list) else [] for v in variables]
     qualifiers = [[str(one.get("value")) for one in each if isinstance(one, dict)] for each in lists]
     shared = set(qualifiers[0]).intersection(*qualifiers)
     own = [" ".join(word for word in words if word not in shared) for words in qualifiers]
