@@ -14,7 +14,7 @@ from ..sampling.batch import batchable
 from .analysis import DataOptions
 from .catalogue import CATALOGUE, chosen, without_worst_cases
 from .options import prepare, subset
-from .significance import WORST_CASES, Significance, significance
+from .significance import WORST_CASES, Significance, check_beta, significance
 from .treatments import treated
 
 RECOMMENDED = "checked"
@@ -69,8 +69,7 @@ def compare(
     test.analysis.observed.free()
     one_bin = np.count_nonzero(test.analysis.signal()) == 1  # elsewhere a total count is a poor statistic
     names = chosen(methods, CATALOGUE, [name for name, way in CATALOGUE.items() if one_bin or way.statistic != "count"])
-    if beta is not None and not ("confidence-set" in names and 0 < beta < 1):
-        raise InputError(f"beta: it is for the confidence-set method, and lies between 0 and 1; not {beta:g}")
+    check_beta(beta, names)
     found, left_out = {}, {}
     for name in names:
         method, statistic, ensemble, _ = CATALOGUE[name]

@@ -1,13 +1,14 @@
 """How surprising are the data without a signal?"""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 from scipy.special import ndtr
 
+from ..counting import BETA
 from ..errors import InputError
 from ..model import Model
 from ..result import NOT_IN_JSON, Result, Summary, Table
@@ -28,8 +29,6 @@ __all__ = ["METHODS", "PValue", "Significance", "effort", "null_tail", "signific
 
 WORST_CASES = ("supremum", "confidence-set")
 METHODS = ("toys", "asymptotic", *ADJUSTMENTS, *WORST_CASES)
-BETA = 1.97e-9
-"""The default chance that the confidence set misses: six sigma, two-sided."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,8 +95,7 @@ def significance(
     ensemble: ``chi-square``, ``deviance``, or a function of rows of counts and of their expectations. The other
     keywords are those of ``TestOptions``.
     """
-    if beta is not None and (method != "confidence-set" or not 0 < beta < 1):
-        raise InputError(f"beta: the confidence-set method alone takes it, between 0 and 1; not {method} with {beta:g}")
+    check_beta(beta, [method])
     keywords: dict[str, Any] = dict(options)
     if discrepancy is not None:
         keywords["ensemble"] = _ensemble_of_discrepancy(method, keywords)
@@ -112,6 +110,14 @@ def significance(
             return assess(test, method, build_statistic(test.statistic, test.analysis, 0, test.mu), beta)
         test = test._replace(statistic=f"{'custom' if callable(discrepancy) else discrepancy} discrepancy")
         return assess(test, method, Discrepancy(function, test.analysis.likelihood, test.analysis.counts))
+
+
+def check_beta(beta: float | None, methods: Collection[str]) -> None:
+    """Refuse a ``beta`` that is no probability, or that none of the methods would use."""
+    if beta is not None and not 0 < beta < 1:
+        raise InputError(f"beta: a chance lies between 0 and 1, not at {beta:g}")
+    if beta is not None and "confidence-set" not in methods:
+        raise InputError("beta: only the confidence-set method takes it")
 
 
 def with_worst_cases(model: Model, method: str, options: Mapping[str, Any]) -> Model:
@@ -163,6 +169,8 @@ def assess(test: Test, method: str, statistic: TestStatistic, beta: float | None
     answer, untrusted = outcome.answer if beta is None else _plus(outcome.answer, beta), outcome.untrusted
     if chosen in outcome.ensembles and (distribution := outcome.ensembles[chosen].distribution):
         outcome.notes.extend(notes.about_toys("p", distribution, distribution.tail(threshold), sampler))
+        if not isinstance(statistic, Discrepancy):
+            outcome.notes.extend(notes.about_ties("p", notes.tied_share(distribution, threshold)))
         untrusted = untrusted or notes.distrust("p", distribution, distribution.tail(threshold))
     return Significance(
         **{name: getattr(answer, name) for name in ("p", "p_error", "z", "z_error", "is_bound", "toys", "failed_toys")},

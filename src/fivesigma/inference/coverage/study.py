@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from ...arrays import Floats
-from ...counting import DEFAULT_ALPHA, CoverageResult, MethodCoverage, inputs
+from ...counting import BETA, DEFAULT_ALPHA, CoverageResult, MethodCoverage, inputs
 from ...errors import InputError
 from ...model import Model
 from ...result import Summary
@@ -28,7 +28,7 @@ from ..catalogue import CATALOGUE, chosen, without_worst_cases
 from ..custom import Function
 from ..hypotheses import TRUTH
 from ..options import prepare
-from ..significance import BETA, WORST_CASES, with_worst_cases
+from ..significance import WORST_CASES, check_beta, with_worst_cases
 from ..statistics import ProfileRatio
 from ..treatments import TREATMENTS, marked, treated
 from .judges import Judge, Trial, WorstCaseTable
@@ -146,8 +146,7 @@ def _check(names: list[str], alpha: ArrayLike | None, beta: float | None) -> tup
     least = LEAST_BAYES_ALPHA if "bayes" in names else 1e-30
     if not 0 < alphas.size <= 100 or alphas.min() < least:
         raise InputError(f"alpha: expected 1 to 100 thresholds, and for these methods none below {least:g}")
-    if beta is not None and not ("confidence-set" in names and 0 < beta < 1):
-        raise InputError(f"beta: it is for the confidence-set method, and lies between 0 and 1; not {beta:g}")
+    check_beta(beta, names)
     return exclusion, alphas
 
 
