@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import expit
 
 from ...arrays import Bools, Floats
+from ...engine import restart
 from ...sampling import Ensemble, Scores
 from ...sampling.distribution import Grid
 from ...sampling.ensemble import Proposal, Toys
@@ -34,7 +35,8 @@ class Node:
     """One tested signal strength: its statistic, the observed threshold, and the toys with that signal.
 
     If the data have several ``minima`` there, the fit of every toy also starts from each. Far out, where a free fit
-    may stall on a plateau, it also starts from the data's ``best`` fit.
+    may stall on a plateau, it also starts from the data's ``best`` fit. A poor minimum can move a toy across a
+    threshold that matters here only if its value lies in the ``window``.
     """
 
     mu: float
@@ -44,6 +46,7 @@ class Node:
     best: Floats | None
     ensemble: Ensemble
     proposal: Proposal
+    window: tuple[float, float]
 
 
 class Scored(NamedTuple):
@@ -81,8 +84,8 @@ class Sums(NamedTuple):
 class Recycling:
     """A run over the ``chosen`` of several ``nodes``, with toys from ``background`` if there is one. It can be pickled.
 
-    Each node draws ``share`` times the run's size of its own toys. Fits at the node nearest to ``audited`` get further
-    ``starts``, and with ``ties`` all values are polished.
+    Each node draws ``share`` times the run's size of its own toys. Fits get further ``starts``, first at the node
+    nearest to ``audited``, and with ``ties`` all values are polished.
     """
 
     nodes: tuple[Node, ...]
@@ -127,39 +130,50 @@ class Recycling:
         return np.asarray(log_q + (without - with_signal) / 2)
 
     def _chain(self, data: Floats, chosen: Sequence[int], rng: np.random.Generator) -> dict[int, Scores]:
-        """Scores at some nodes. One gets the audit, and its minima are followed outward to the others."""
+        """Scores at some nodes. One gets the full audit, and its minima are followed outward to the others."""
         middle = int(np.argmin([abs(self.nodes[k].mu - self.audited) for k in chosen]))
         found: dict[int, Scores] = {}
         for place in (*range(middle, -1, -1), *range(middle + 1, len(chosen))):
             node, last = self.nodes[chosen[place]], found.get(place + (1 if place < middle else -1))
-            found[place] = scores = _score(node, data, last)
+            if isinstance(node.statistic, LikelihoodRatio) and isinstance(last, RatioScores):
+                scores: Scores = self._follow(node, node.statistic, last, rng)
+            else:
+                scores = _score(node, data)
+                scores.audit(np.arange(len(data)), self.starts, rng)
             if node.statistic.fitted:
                 scores.audit(np.flatnonzero(scores.failed), 16, rng)
-                scores.audit(np.arange(len(data)), self.starts * (place == middle), rng)
                 near = np.abs(scores.values - node.threshold) < NEAR_THRESHOLD + scores.errors
                 scores.polish(np.flatnonzero((near & (scores.values != 0)) | self.ties))
+            found[place] = scores
         return {k: found[place] for place, k in enumerate(chosen)}
 
-
-def _score(node: Node, data: Floats, last: Scores | None) -> Scores:
-    """The statistic, from the fits that a neighbouring node made to the same toys if there are any."""
-    statistic = node.statistic
-    if not isinstance(statistic, LikelihoodRatio):
-        return statistic(data)
-    fitter, starts = statistic.fitter, list(node.minima)
-    if isinstance(last, RatioScores):
-        starts = [last.held.points, *(starts if len(starts) > 1 else ())]
-    held = fitter.fit(data, starts[0], statistic.held_bounds)
-    for start in starts[1:]:
-        held.improve(np.arange(len(data)), fitter.fit(data, start, statistic.held_bounds))
-    if isinstance(last, RatioScores):
-        rival = last.rival
+    def _follow(
+        self, node: Node, statistic: LikelihoodRatio, last: RatioScores, rng: np.random.Generator
+    ) -> RatioScores:
+        """Scores from those at a neighbouring node. Only toys that could cross a threshold get further starts."""
+        fitter, bounds, data, rival = statistic.fitter, statistic.held_bounds, last.data, last.rival
+        held = fitter.fit(data, last.held.points, bounds)
+        values = RatioScores(statistic, data, held, rival).values
+        rows = np.flatnonzero((values > node.window[0]) & (values < node.window[1]) & (values != 0))
+        if len(rows):
+            for start in node.minima if self.starts or len(node.minima) > 1 else ():
+                held.improve(rows, fitter.fit(data[rows], start, bounds))
+            restart(fitter, data, held, rows, bounds, self.starts, rng)
         if statistic.rival is None and len(stuck := np.flatnonzero(held.deviance < rival.deviance - 0.01)):
             rival.improve(stuck, fitter.fit(data[stuck], held.points[stuck], statistic.rival_bounds))
-    else:
-        rival = fitter.fit(data, held.points, statistic.rival_bounds)
-        if node.best is not None:
-            rival.improve(np.arange(len(data)), fitter.fit(data, node.best, statistic.rival_bounds))
+        return RatioScores(statistic, data, held, rival)
+
+
+def _score(node: Node, data: Floats) -> Scores:
+    statistic, rows = node.statistic, np.arange(len(data))
+    if not isinstance(statistic, LikelihoodRatio):
+        return statistic(data)
+    held, *others = (statistic.fitter.fit(data, start, statistic.held_bounds) for start in node.minima)
+    for other in others:
+        held.improve(rows, other)
+    rival = statistic.fitter.fit(data, held.points, statistic.rival_bounds)
+    if node.best is not None:
+        rival.improve(rows, statistic.fitter.fit(data, node.best, statistic.rival_bounds))
     return RatioScores(statistic, data, held, rival)
 
 

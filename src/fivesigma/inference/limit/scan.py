@@ -36,6 +36,8 @@ MOST_PARTS, MOST_ROUNDS = 64, 12
 COSTS = np.array([1.0, 2.0])
 """The fits for a toy without signal at one more node, and for a toy with it."""
 BINS = 120
+WINDOW = 1.5, 8.0
+"""How far below and above the rough thresholds a fit in a poor minimum could matter, in deviance."""
 FAR = 20
 """From the best fit, in units of what the model could resolve without systematics."""
 
@@ -146,7 +148,7 @@ class Scan:
         proposal, share = None, 1.0
         if self.background:
             proposal = self._aimed(
-                "no signal", self.background, first.statistic, -math.inf, self._thresholds(first)[:2]
+                "no signal", self.background, first.statistic, -math.inf, self._thresholds(first.statistic)[:2]
             )
             share = 0.125 if recyclable(self.background) and sampler.adaptive else 0.375
         for done in range(MOST_SCOUTING_ROUNDS):
@@ -162,7 +164,12 @@ class Scan:
             self.guesses = np.clip(found, *question.span)
             if self._brackets(distances):
                 break
-        return distances, replace(job, starts=pilot.audit.starts), grids, pilot.audit
+        audits = [pilot.audit]
+        if self.background and len(question.bands):  # toys without signal may have other minima than those with it
+            statistic = nodes[int(np.argmin(np.abs(distances - self.guesses[2])))].statistic
+            label, threshold = f"{self.label}: audit without signal", float(self._thresholds(statistic)[2])
+            audits.append(sampler.pilot(label, self.background, statistic, threshold).job.audit)
+        return distances, replace(job, starts=max(audits).starts), grids, max(audits)
 
     def _lattice(self) -> Floats:
         """The distances within a step or two of each guess."""
@@ -187,29 +194,29 @@ class Scan:
             question, analysis = self.question, self.question.analysis
             mu = question.strength(distance)
             statistic, ensemble = question.statistic(mu), analysis.ensemble(question.ensemble, mu)
-            threshold, minima = statistic.observe(analysis.observed).threshold, analysis.observed.at(mu).minima
-            best = (
-                analysis.observed.free().point
-                if abs(mu - analysis.best_strength) > FAR * resolution(analysis)
-                else None
-            )
-            node = Node(mu, statistic, threshold, minima.points[:2], best, ensemble, ensemble.plain)
-            offsets = np.abs(np.log(self.guesses / distance))
+            minima, far = analysis.observed.at(mu).minima, abs(mu - analysis.best_strength) > FAR * resolution(analysis)
+            thresholds, offsets = self._thresholds(statistic), np.abs(np.log(self.guesses / distance))
             order = np.argsort(offsets)
-            nearest, *near = self._thresholds(node)[order[offsets[order] <= offsets.min() + STEP]].tolist()
-            self._nodes[distance] = replace(
-                node, proposal=self._aimed(f"{mu:.17g}", ensemble, statistic, nearest, near)
+            near = thresholds[order[offsets[order] <= offsets.min() + STEP]].tolist()
+            self._nodes[distance] = Node(
+                mu=mu,
+                statistic=statistic,
+                threshold=float(thresholds[0]),
+                minima=minima.points[:2],
+                best=analysis.observed.free().point if far else None,
+                ensemble=ensemble,
+                proposal=self._aimed(f"{mu:.17g}", ensemble, statistic, near[0], near[1:]),
+                window=(min(near) - WINDOW[0], max(near) + WINDOW[1]),
             )
         return self._nodes[distance]
 
-    def _thresholds(self, node: Node) -> Floats:
-        """The observed value of a node's statistic, and roughly those of the bands."""
+    def _thresholds(self, statistic: TestStatistic) -> Floats:
+        """The observed value of a statistic, and roughly those of the bands."""
+        observed = statistic.observe(self.question.analysis.observed).threshold
         if self._quiet is None or not len(self.question.bands):
-            return np.array([node.threshold])
-        scores = node.statistic(self._quiet)
-        return np.append(
-            node.threshold, np.quantile(scores.values - scores.errors, 1 - self.question.bands, method="lower")
-        )
+            return np.array([observed])
+        scores = statistic(self._quiet)
+        return np.append(observed, np.quantile(scores.values - scores.errors, 1 - self.question.bands, method="lower"))
 
     def _aimed(
         self,

@@ -85,7 +85,7 @@ def solve_each(values: Callable[[float], Floats], criterion: Criterion, guesses:
     return Found(as_limits(limits), as_curve(strengths, np.array([seen[mu] for mu in strengths])))
 
 
-def outermost(excess: Callable[[float], float], found: float, end: float, steps: int = 24) -> float:
+def outermost(excess: Callable[[float], float], found: float, end: float, steps: int = 48) -> float:
     """The crossing nearest to ``end``, given one that was ``found`` and an ``excess`` that is positive beyond it.
 
     With few events a p value is a saw-tooth, which may dip below its level again after it has first crossed it.

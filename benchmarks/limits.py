@@ -1,0 +1,100 @@
+"""Limits with their five bands: asymptotic ones beside the peers, and plug-in toys to 1%.
+
+Usage: FIVESIGMA_DATA=... [ROOT_PYTHON=...] python benchmarks/limits.py [asymptotic] [toys] [MODEL...]
+"""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import peers
+
+import fivesigma
+
+FILES = Path(os.environ.get("FIVESIGMA_DATA", "data")) / "histfactory"
+PUBLISHED = ("sbottom", "3L", "2L2J", "stau", "1Lbb", "ttZ", "4top")
+TOY_MODELS = ("sbottom", "3L", "2L2J", "4top")
+PEER_TIMEOUT = 40
+PLAIN_TOYS = 6 * 2 * 20_000
+"""The least that a peer needs: six crossings, two hypotheses, and the plain toys that give 1% on a median limit.
+
+There CLs+b is 0.025, and 1% in the limit is 4.6% in CLs. The lower bands need many more, and a search more points.
+"""
+
+
+def chosen(names):
+    return [name for name in names if name in sys.argv[1:]] or names
+
+
+def peer_results(task, name, budget):
+    """For each peer: its seconds and its answer; a timeout as a string; None if it is missing or fails."""
+
+    def run(peer):
+        try:
+            found = peers.run(peer, task, FILES / f"{name}.json", budget, PEER_TIMEOUT)
+        except subprocess.TimeoutExpired:
+            return f"no answer in {PEER_TIMEOUT} s"
+        except RuntimeError:
+            return "failed"
+        return (min(found["seconds"], found["cpu_seconds"]), found["answer"]) if found else "not installed"
+
+    with ThreadPoolExecutor(min(2, os.cpu_count())) as pool:
+        return dict(zip(peers.TASKS, pool.map(run, peers.TASKS), strict=True))
+
+
+def timed(model, **options):
+    start = time.perf_counter()
+    result = fivesigma.limit(model, **options)
+    return time.perf_counter() - start, result
+
+
+def asymptotic():
+    """One core. Targets: 2x the fastest peer on every file, and 10x on the large ones. In brackets: the largest gap."""
+    print("| Model | fivesigma |", " | ".join(peers.TASKS), "| Ratio to the fastest |")
+    for name in chosen(PUBLISHED):
+        model = fivesigma.load(FILES / f"{name}.json")
+        seconds, result = min((timed(model, method="asymptotic", threads=1) for _ in range(3)), key=lambda run: run[0])
+        cells, times = [], []
+        for found in peer_results("limit", name, 0.1).values():
+            if isinstance(found, str):
+                cells.append(found)
+                continue
+            theirs = np.array([found[1]["observed"], *found[1]["expected"]])
+            cells.append(f"{found[0]:.3g} s ({np.abs(theirs / [result.observed, *result.expected] - 1).max():.1%})")
+            times.append(found[0])
+        print(
+            f"| {name} | {seconds:.3g} s |",
+            " | ".join(cells),
+            f"| {min(times, default=np.nan) / seconds:.0f}x |",
+            flush=True,
+        )
+
+
+def toys():
+    """All cores. Targets: about 30 s on two, and 500x sooner than the fastest peer's toy rate on as many cores allows."""
+    print("| Model | Time | Toys | Limit | Largest error | Fastest peer, a toy | Its least time | Ratio |")
+    for name in chosen(TOY_MODELS):
+        seconds, result = timed(fivesigma.load(FILES / f"{name}.json"), ensemble="plug-in")
+        errors = np.array([result.observed_error, *result.expected_error]) / [result.observed, *result.expected]
+        rates = [found[0] for found in peer_results("toys", name, 2).values() if not isinstance(found, str)]
+        rate = min(rates, default=np.nan)
+        least = rate * PLAIN_TOYS / os.cpu_count()
+        cells = [name, f"{seconds:.1f} s", f"{result.toys:,}", f"{result.observed:.4g}", f"{errors.max():.2%}"]
+        print(
+            "|",
+            " | ".join([*cells, f"{1e3 * rate:.3g} ms", f"{least:.0f} s", f"{least / seconds:.0f}x"]),
+            "|",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    fivesigma.fit(fivesigma.load("example:wh"))
+    parts = {"asymptotic": asymptotic, "toys": toys}
+    for part in chosen(list(parts)):
+        print(f"\n{part}: {parts[part].__doc__}", flush=True)
+        parts[part]()
