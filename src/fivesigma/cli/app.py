@@ -1,5 +1,6 @@
 """Assembles the commands, and turns errors into messages and exit statuses."""
 
+import gc
 import importlib
 import sys
 
@@ -38,6 +39,7 @@ def build() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit: with 0 on success, 2 for bad input, 3 for a result that cannot be trusted."""
+    gc.set_threshold(500_000)  # collecting during the large imports would take a quarter of a short run
     try:
         build()(arguments, prog_name="fivesigma")
     except (InputError, UntrustedResultError) as error:

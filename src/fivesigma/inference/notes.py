@@ -90,11 +90,11 @@ def about_displacement(analysis: Analysis, mu: float, gradient: Floats) -> Itera
     toys = Ensemble(likelihood, point, analysis.data).draw(np.random.default_rng(0), 400).data
     above = np.mean(ProfileRatio(analysis, mu, side=1)(toys).values > 0)
     if abs(above - 0.5) > ndtr(DISPLACED) - 0.5:
-        order = [k for k in np.argsort(-shifts * total) if shifts[k] / total > 0.02]
+        names = [likelihood.names[candidates[k]] for k in np.argsort(-shifts * total) if shifts[k] / total > 0.02]
         yield (
-            f"One-sided systematics displace the plug-in toys at a signal strength of {mu:g}: about {above:.0%} of them "
-            f"fit a larger one, where half should. The cause is {listing([likelihood.names[candidates[k]] for k in order], 5)}. "
-            "Symmetrising them is the remedy."
+            f"One-sided systematics displace the plug-in toys at a signal strength of {mu:g}: about {above:.0%} "
+            f"of them fit a larger one, where half should. The cause is {listing(names, 5)}. Symmetrising them is the "
+            "remedy."
         )
 
 

@@ -65,7 +65,7 @@ def _absorb(layout: Layout, work: Work, b: int, pull: Lanes, deficit: Lanes) -> 
     return taken, enough, below, above
 
 
-@kernel
+@inline
 def _solve_bin(layout: Layout, work: Work, b: int, stiffness: Lanes) -> Lanes:
     """Set a bin's local parameters to their optimum, and return its pull."""
     value, load = rows(work.value), after(rows(work.load), len(layout.bins) - layout.first_local)

@@ -12,6 +12,7 @@ from .tables import (
     AT_KINK,
     FORGET,
     FREE,
+    GAUSSIAN,
     LEARN,
     LONGEST,
     MEMORY,
@@ -27,7 +28,7 @@ from .tables import (
 KINK = 1e-11
 """How far from a corner counts as on it."""
 LONGEST_STRIDE = 3.0
-"""In one step, no constrained parameter moves by more than this many of its standard deviations."""
+"""In one step, no constrained parameter moves by more than this many of its standard deviations, if it is near its datum."""
 
 
 @inline
@@ -98,6 +99,7 @@ def choose_direction(layout: Layout, work: Work, search: Search, settings: Setti
             amount = projection[m] - inverse[m] * dot(after(changes, m * n), result, n)
             for p in range(n):
                 result[p] += amount * steps[m * n + p]
+    datum = after(rows(work.data), len(layout.bins))
     moved, slope, stride, reach, at_kink = signals[MOVED] > 0, lanes(0), lanes(1), lanes(0), lanes(0)
     for p in range(n):
         x, d = point[p], result[p] * free[p]
@@ -109,7 +111,10 @@ def choose_direction(layout: Layout, work: Work, search: Search, settings: Setti
         if any_lane(abs(d) > room):
             reach = maximum(reach, where(room > 0, abs(d) / room, 0))
         if layout.parameters[p].constraint != FREE:
-            stride = maximum(stride, abs(d) * (1 / (LONGEST_STRIDE * layout.parameters[p].scale)))
+            longest = LONGEST_STRIDE * layout.parameters[p].scale
+            if any_lane(abs(d) > longest):
+                away = abs(x - datum[p]) if layout.parameters[p].constraint == GAUSSIAN else abs(x)
+                stride = maximum(stride, abs(d) / maximum(0.7 * away, longest))
         if layout.parameters[p].kinked:
             at_kink = where(abs(x) == KINK, 1, at_kink)
     signals[SLOPE], signals[LONGEST] = slope, (1 + 1e-12) / maximum(stride, reach)

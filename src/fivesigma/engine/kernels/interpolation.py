@@ -30,8 +30,13 @@ def code4(rate: Table, t: Lanes) -> Lanes:
 @inline
 def code4_log_slope(rate: Table, t: Lanes) -> Lanes:
     """The slope of its logarithm, which beyond -1 and 1 stays what it is there."""
-    inner = 3 * rate.a3 + t * (4 * rate.a4 + t * (5 * rate.a5 + t * (6 * rate.a6)))
-    return (rate.a1 + t * (2 * rate.a2 + t * inner)) / code4(rate, t)
+    value = rate.a5 + t * rate.a6  # Horner's rule, for the value and the slope together
+    slope = value + t * rate.a6
+    for coefficient in (rate.a4, rate.a3, rate.a2):
+        value = coefficient + t * value
+        slope = value + t * slope
+    value = rate.a1 + t * value
+    return (value + t * slope) / (1 + t * value)
 
 
 @inline

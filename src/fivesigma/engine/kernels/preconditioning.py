@@ -9,6 +9,9 @@ from .jit import inline, kernel
 from .lanes import Lanes, Rows, after, lanes, maximum, rows, sqrt, where
 from .tables import DAMPING, FREE, Layout, Search, Settings, Work
 
+CACHED_COLUMNS = 12
+"""Products are summed over this many columns at a time, which then stay in the first-level cache."""
+
 
 @inline
 def dot(a: Rows, b: Rows, length: int) -> Lanes:
@@ -40,13 +43,14 @@ def apply_shared(settings: Settings, search: Search, vector: Rows, out: Rows) ->
 
 @inline
 def _gram(k: Rows, size: int, stride: int, length: int, inner_stride: int, out: Rows) -> None:
-    """The lower triangle of the products of ``size`` vectors. ``out`` has room for an even number of them."""
+    """Add the lower triangle of the products of ``size`` vectors. ``out`` has room for an even number of them."""
     width = size + size % 2
     for i in range(0, size, 2):
         a0, a1 = after(k, i * stride), after(k, min(i + 1, size - 1) * stride)
         for j in range(0, i + 1, 2):
             b0, b1 = after(k, j * stride), after(k, min(j + 1, size - 1) * stride)
-            s00 = s01 = s10 = s11 = lanes(0)
+            s00, s01 = out[i * width + j], out[i * width + j + 1]
+            s10, s11 = out[(i + 1) * width + j], out[(i + 1) * width + j + 1]
             for step in range(length):
                 n = step * inner_stride
                 s00 += a0[n] * b0[n]
@@ -79,8 +83,11 @@ def factorise_own(layout: Layout, work: Work, search: Search, bold: bool) -> Non
             k[p * n_bins + b] *= scale * root[b]
     size = min(n_parameters, n_bins)
     stride, inner_stride = (n_bins, 1) if n_parameters <= n_bins else (1, n_bins)
-    _gram(k, size, stride, max(n_parameters, n_bins), inner_stride, matrix)
-    width = size + size % 2
+    width, length = size + size % 2, max(n_parameters, n_bins)
+    for i in range(width * width):
+        matrix[i] = 0
+    for first in range(0, length, CACHED_COLUMNS):
+        _gram(after(k, first * inner_stride), size, stride, min(CACHED_COLUMNS, length - first), inner_stride, matrix)
     for i in range(size):
         row = after(matrix, i * width)
         for j in range(i):
