@@ -31,6 +31,8 @@ WINDOW = 0.05
 """Real limits are found for outcomes within this distance in z of a quantile."""
 ITERATIONS = 200
 MOST_ROUNDS = 8
+MOST_GRADIENTS = 16_000
+"""Either ends the rounds of chains, at the default precision."""
 
 
 class Outcomes:
@@ -62,7 +64,7 @@ class Outcomes:
     def fill(self) -> None:
         """Draw toys until the quantiles take up no more than their share of the error."""
         problem = self.problem
-        most, wanted = MOST_TOYS * max(0.01 / problem.precision, 1) ** 2, problem.sampler.toys or FIRST_TOYS
+        most, wanted = MOST_TOYS * problem.patience, problem.sampler.toys or FIRST_TOYS
         while self._all is None and self.toys < wanted:
             self._rate(wanted)
             self.weights = np.ones(self.toys)
@@ -144,10 +146,12 @@ def expected_limits(problem: Problem, ensemble: Ensemble, cl: float, answer: Ans
     allowed = np.sqrt(np.maximum(problem.precision**2 - found.rank_errors() ** 2, problem.precision**2 / 2))
     size = 16 if window else 1
     runner.announce("Finding the limits of typical outcomes")
-    for round_ in range(round(MOST_ROUNDS * min(max(0.01 / problem.precision, 1) ** 2, 25))):
+    cost = 1 if problem.by_quadrature else _iterations(answer, cl) * answer.steps
+    for round_ in range(math.ceil(min(MOST_ROUNDS, MOST_GRADIENTS / cost) * problem.patience)):
         rng = np.random.default_rng((problem.sampler.seed, 3, round_))
         if not problem.by_quadrature:  # as bands finish, the others get some of their chains
-            size = max(Posterior.chains_for(problem.density) // 4, 32) * (2 if len(bands) < 3 else 1)
+            size = max(Posterior.chains_for(problem.density) // (4 if cost < MOST_GRADIENTS / 2 else 16), 32)
+            size *= 2 if len(bands) < 3 else 1
         offsets = window * (2 * (np.arange(size) + rng.random(size)) / size - 1)
         rows = found.at(ndtr(offsets[:, None] + Z[bands])).ravel()
         limits = _by_quadrature(found, rows) if problem.by_quadrature else _by_chains(found, rows, round_, answer)
@@ -179,6 +183,10 @@ def _by_quadrature(found: Outcomes, rows: Ints) -> Floats:
     return np.tile(np.log(found.problem.sampler.runner.map(limit, range(len(distinct))))[inverse.ravel()], (3, 1))
 
 
+def _iterations(answer: Answer, cl: float) -> int:
+    return int(np.clip(50 * answer.slowness, ITERATIONS, 3 * ITERATIONS) * max(0.05 / (1 - cl), 1) ** 0.5)
+
+
 def _by_chains(found: Outcomes, rows: Ints, round_: int, answer: Answer) -> Floats:
     """The logarithm of each outcome's limit from two chains together, and from each alone."""
     problem, data, sampler = found.problem, found.data(rows), found.problem.sampler
@@ -187,7 +195,7 @@ def _by_chains(found: Outcomes, rows: Ints, round_: int, answer: Answer) -> Floa
     data, starts = np.repeat(data, 2, axis=0), np.repeat(starts, 2, axis=0)
     minima, seed = starting_minima(problem), (sampler.seed, 4, round_)
     posterior = Posterior(problem.density, data, minima, seed, sampler.runner, starts, answer.duration)
-    iterations = round(np.clip(50 * answer.slowness, ITERATIONS, 5 * ITERATIONS) * max(0.05 / (1 - found.cl), 1) ** 0.5)
+    iterations = _iterations(answer, found.cl)
     draws = posterior.draw(iterations, [problem.poi])[iterations // 20 :].reshape(-1, len(rows), 2)
     # Averaging the roots of neighbouring quantiles takes away noise, and shifts a limit by about 0.1% at most.
     levels = ndtr(ndtri(found.cl) + np.linspace(-0.3, 0.3, 13))

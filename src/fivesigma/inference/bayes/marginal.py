@@ -16,7 +16,8 @@ from .tabulated import Tabulated
 FIRST_DRAWS = 40_000
 FEWEST_ITERATIONS = 160
 MOST_ITERATIONS = 4000
-"""At the default precision. A finer one is allowed more."""
+MOST_GRADIENTS = 60_000
+"""Either ends a chain, at the default precision."""
 DISCARDED = 0.1
 """This share of a run is left out on top of the warm-up, which slow chains need to be longer."""
 SETTLED = 1.02
@@ -40,6 +41,7 @@ class Answer(NamedTuple):
     notes: tuple[str, ...] = ()
     untrusted: str | None = None
     duration: float = 0.0
+    steps: int = 1
 
     @property
     def slowness(self) -> float:
@@ -71,7 +73,7 @@ class Run:
             if self.r_hat > SLOW:
                 self.posterior.warm_up()
                 self._all = self.posterior.draw(iterations, columns)
-        self._most = MOST_ITERATIONS * min(max(0.01 / problem.precision, 1) ** 2, 25)
+        self._most = min(MOST_ITERATIONS, MOST_GRADIENTS / self.posterior.steps) * problem.patience
 
     @property
     def draws(self) -> Floats:
@@ -149,7 +151,9 @@ def marginal_answer(
         masses = [np.diff(np.interp(edges, replica.edges, replica.cumulative)) for replica in replicas]
         return np.asarray(np.std(masses, axis=0) / np.diff(edges))
 
-    return Answer(values, errors, table, density_errors, *run.verdict(shortfall), run.posterior.duration)
+    return Answer(
+        values, errors, table, density_errors, *run.verdict(shortfall), run.posterior.duration, run.posterior.steps
+    )
 
 
 def _tables(problem: Problem, draws: Floats, weights: Floats, smooth: bool) -> list[Tabulated]:

@@ -68,6 +68,7 @@ class Problem:
         )
         self.scale = float(self.likelihood.scales[self.poi])
         self.precision = self.sampler.precision or PRECISION
+        self.patience = min(max(PRECISION / self.precision, 1) ** 2, 25)  # a finer precision may take longer
         self.profiled = profiled
         self.by_quadrature = profiled or not self.analysis.nuisances.any()
 

@@ -55,7 +55,10 @@ def bayes_limit(
         answer, shared = _answer(problem, cl, lambda table: table.quantile([cl]), lambda limit: precision * limit[0])
         observed, error = (float(answer.values[0]), float(answer.errors[0])) if answer else (math.inf, 0.0)
         bands = Limits(observed, (math.inf,) * 5 * expected, 0.0, (0.0,) * 5 * expected)
-        if answer and expected:
+        if answer and answer.untrusted:
+            bands = Limits(observed)
+            shared["notes"] += ("With chains that do not converge, there are no expected limits.",) * expected
+        elif answer and expected:
             bands = expected_limits(problem, problem.analysis.ensemble(ensemble, 0.0), cl, answer)
             shared["notes"] += tuple(_about_bands(problem, bands))
     return Limit(

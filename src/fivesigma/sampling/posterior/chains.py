@@ -61,6 +61,11 @@ class Chains:
         self._leverage = self._measure_leverage(minima[0]) if self._bounces else None
         self._scatter()
 
+    @property
+    def steps(self) -> int:
+        """The number of gradients that a trajectory takes."""
+        return min(round(self.duration / self.step), MOST_STEPS)
+
     @np.errstate(all="ignore")
     def warm_up(self) -> None:
         """Tune the metric, the step and the duration, from wherever the chains are."""
@@ -154,7 +159,7 @@ class Chains:
         steps, momenta = steps[:, None], rng.standard_normal((self.size, metric.size))
         kinetic = np.einsum("ij,ij->i", momenta, momenta) / 2
         places, gradient = state.places, state.gradient / 2
-        for _ in range(min(round(self.duration / self.step), MOST_STEPS)):
+        for _ in range(self.steps):
             momenta += steps * metric.force(gradient)
             places = places + steps * metric.displace(momenta)
             self._bounce(places, momenta)

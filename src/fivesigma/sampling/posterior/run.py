@@ -83,6 +83,7 @@ class Posterior:
         """Tune the chains, or tune them again now that they have spread. Earlier draws no longer count."""
         self.runner.map(Chains.warm_up, self._groups)
         self.duration = max(group.duration for group in self._groups)
+        self.steps = max(group.steps for group in self._groups)
         self.iterations, self._moments = 0, np.zeros((2, self.size, len(self._reference)))
 
     @staticmethod
