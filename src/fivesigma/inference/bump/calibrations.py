@@ -72,11 +72,11 @@ def by_toys(family: Family, targets: Mapping[str, Target], name: str, sampler: S
 
 
 def local_by_toys(family: Family, k: int, threshold: float, name: str, sampler: Sampler) -> PValue | None:
-    """The p value of one signal alone, from a short run; or ``None`` if no toy reached it."""
+    """The p value of one signal alone, from a short run. ``None`` if no toy reached it, or it needs a worst case."""
     targets, short = {"one signal": Target(Supremum(np.ones(1)), threshold)}, sampler.coarse()
     short.adaptive = True
     (found,) = by_toys(family.only(k), targets, name, short).found.values()
-    return None if found.is_bound else found
+    return None if found.is_bound or family.analysis.worst else found
 
 
 def _calibrated_screen(family: Family, ensemble: Ensemble, targets: Mapping[str, Target], seed: int) -> Screen:
