@@ -96,7 +96,7 @@ def findings(model: Model, *, method: str, cl: float, **options: Any) -> Report:
         blind=blind,
         method=method,
         statistic=main and main.statistic,
-        ensemble=main and main.ensemble,
+        ensemble=" and ".join(dict.fromkeys(r.ensemble for r in results.values() if r.ensemble)) or None,
         seed=main and main.seed,
         notes=tuple(dict.fromkeys(note for result in results.values() for note in result.notes)),
         untrusted="; ".join(doubts) or None,

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.gridspec import GridSpec, SubplotSpec
+from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 from scipy.special import gammaincinv, ndtr
@@ -82,6 +84,15 @@ def sigma_axis(ax: Axes) -> None:
     side.set_yticks(ndtr(-np.array(levels, float)), [f"{z}σ" for z in levels])
     side.tick_params(which="both", length=0, labelsize=8, labelcolor=GREY)
     side.minorticks_off()
+
+
+def everyday_numbers(axis: Axis) -> None:
+    """On a logarithmic axis of few decades, label 1, 2, 5, 10 and so on."""
+    low, high = axis.get_view_interval()
+    if 4 * low < high < 1000 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
 
 
 def ticks_inside(ax: Axes) -> Axes:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from .canvas import BLUE, GREEN, GREY, GUIDE, RED, YELLOW, Canvas, bands, plain
+from .canvas import BLUE, GREEN, GREY, GUIDE, RED, YELLOW, Canvas, bands, everyday_numbers, plain
 
 if TYPE_CHECKING:
     from ...inference.diagnostics import Scan
@@ -109,6 +109,7 @@ def sensitivity(result: Sensitivity, canvas: Canvas) -> None:
         ax.plot(*np.transpose(growth), color="black", linestyle="dashed", linewidth=1.2, label="median, asymptotic")
     finite = [factor for factor in (1.0, *result.luminosity.values()) if 0 < factor < math.inf]
     ax.set(xscale="log", xlim=(min(finite) / 3, max(3 * max(finite), *(factor for factor, _ in growth[-1:]), 3)))
+    everyday_numbers(ax.xaxis)
     top = 1.1 * max(5.5, *(z for z in (*band, *(z for _, z in growth)) if math.isfinite(z)))
     for k, colour, label in ((1, GREEN, "±1σ"), (0, YELLOW, "±2σ")):
         ends = np.clip([band[k], band[-1 - k]], 0, top)

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.tri import Triangulation
 
-from .canvas import BLUE, DASHES, GREEN, GREY, RED, YELLOW, Canvas, bands, name_columns, plain
+from .canvas import BLUE, DASHES, GREEN, GREY, RED, YELLOW, Canvas, bands, everyday_numbers, name_columns, plain
 
 if TYPE_CHECKING:
     from ...inference.contour import Regions
@@ -102,4 +102,5 @@ def _line(ax: Axes, result: Grid) -> None:
     ax.set(yscale="log", ylabel="upper limit on the signal strength" if limits else r"$\mathrm{CL_s}$")
     if not limits:
         ax.set_ylim(max(min(np.nanmin(observed, initial=1), level / 10) / 3, 1e-12), 1.5)
+    everyday_numbers(ax.yaxis)
     ax.margins(x=0.02)

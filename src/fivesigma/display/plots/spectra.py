@@ -12,7 +12,20 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ...arrays import Floats
-from .canvas import BLUE, DATA, ERROR_BAND, GUIDE, RED, SIGNAL, STACK, Canvas, name_columns, plain, poisson_bars
+from .canvas import (
+    BLUE,
+    DATA,
+    ERROR_BAND,
+    GUIDE,
+    RED,
+    SIGNAL,
+    STACK,
+    Canvas,
+    everyday_numbers,
+    name_columns,
+    plain,
+    poisson_bars,
+)
 
 if TYPE_CHECKING:
     from ...inference.diagnostics import Variations, Yields
@@ -79,8 +92,8 @@ def yields(result: Yields, canvas: Canvas) -> None:
     stacks, margin = canvas.grid(len(panels), 3, 1)
     signals = {name for channel in channels.values() for name in channel.signals}
     sizes: Counter[str] = Counter()
-    for prediction in predictions.values():  # a sample counts by its share of a channel, so that small channels do too
-        sizes.update({n: abs(s.sum) / (abs(prediction.total.sum) or 1) for n, s in prediction.samples.items()})  # type: ignore[arg-type]
+    for c in channels.values():  # shares before the fit, so that small channels count and both views agree
+        sizes.update({n: abs(s.sum) / (abs(c.prefit.total.sum) or 1) for n, s in c.prefit.samples.items()})
     backgrounds = [name for name, _ in sizes.most_common() if name not in signals]
     named = backgrounds if len(backgrounds) <= len(STACK) else backgrounds[: len(STACK) - 1]
     layers = [(plain(name, 24), colour, {name}) for name, colour in zip(named, STACK, strict=False)]
@@ -128,6 +141,7 @@ def event_axis(ax: Axes, counts: Floats, expected: Floats, errors: Any = 0.0, lo
     if log or highest > 60 * max(lowest, 1):
         ax.set_ylim(min(lowest, np.min(counts[counts > 0], initial=lowest)) / 5, 3 * highest)
         ax.set_yscale("log")
+        everyday_numbers(ax.yaxis)
     else:
         ax.set_ylim(min(ax.dataLim.y0, 0), 1.1 * highest)
     ax.set_ylabel("events per bin")

@@ -22,7 +22,6 @@ DEEPEST = 200.0
 TABULATED = 1e4
 """Above this mean, the Cornish-Fisher expansion gives Poisson quantiles to a small part of an event."""
 TRIAL_TOYS = 192
-RARE = 0.05
 
 
 class Inflated(Ensemble):
@@ -47,6 +46,7 @@ class Inflated(Ensemble):
         absorbed = _span(whitening @ effects[fitted & (likelihood.constraints == FREE)].T)
         candidates = _span(whitening @ effects[tested].T) if tested.any() else np.eye(likelihood.n_bins)
         self.seen = self.seen @ _span(candidates - absorbed @ (absorbed.T @ candidates), scaled=False)
+        self.freedom = self.seen.shape[1]
         self._quantiles = [PoissonQuantiles(s.means) if isinstance(s, Counts) else None for s in self.sources]
         self._counts_at = PoissonQuantiles(self.means)
 
@@ -57,27 +57,25 @@ class Inflated(Ensemble):
         seen = numbers @ self.seen
         numbers += (chosen - 1) * seen @ self.seen.T
         squares = ((chosen * seen) ** 2).sum(axis=1, keepdims=True)
-        ratios = squares * (1 - widths**-2) / 2 - seen.shape[1] * np.log(widths)
+        ratios = squares * (1 - widths**-2) / 2 - self.freedom * np.log(widths)
         data = np.tile(self.data, (size, 1))
         data[:, :n_bins] = self._counts_at(numbers[:, :n_bins])
         for (source, columns), quantiles in zip(self._columns(), self._quantiles, strict=True):
             data[:, n_bins + source.parameters] = (quantiles or source.value)(numbers[:, columns])
         return Toys(data, numbers, -special.logsumexp(ratios, axis=1, b=proposal.shares), np.zeros(4, int))
 
-    def reach(self, statistic: Statistic, threshold: float, rng: np.random.Generator) -> tuple[Proposal, float]:
-        """The proposal for a tail, and where that starts: short of the threshold if this is too deep to reach."""
-        freedom = self.seen.shape[1]
-        values = statistic(self.draw(rng, TRIAL_TOYS).data).values
-        if not freedom or np.mean(values >= threshold) > RARE:
-            return self.plain, threshold
-        variance, most = 1.0, float(special.chdtri(freedom, math.exp(-DEEPEST))) / freedom
+    def reach(
+        self, statistic: Statistic, threshold: float, values: Floats, rng: np.random.Generator
+    ) -> tuple[Proposal, float]:
+        """The proposal for a tail, given plain toys' ``values``, and its start: short of a hopeless threshold."""
+        variance, most = 1.0, float(special.chdtri(self.freedom, math.exp(-DEEPEST))) / self.freedom
         for _ in range(4):
             variance *= min(threshold / max(float(np.mean(values)), 1e-3), 30)
             variance = float(np.clip(variance, 1, most))
             trial = Proposal(np.array([[math.sqrt(variance) - 1]]), np.ones(1))
             values = statistic(self.draw(rng, TRIAL_TOYS, trial).data).values
         # The plain ensemble bounds the weights. It and the middle width fill in the bulk.
-        step = min(math.sqrt(2 / freedom), 0.4)
+        step = min(math.sqrt(2 / self.freedom), 0.4)
         variances = np.maximum([1, math.sqrt(variance), *(variance * np.array([1 - step, 1, 1 + step]))], 1)
         proposal = Proposal(np.sqrt(variances)[:, None] - 1, np.array([0.15, 0.15, 0.15, 0.4, 0.15]))
         return proposal, min(threshold, float(np.quantile(values, 0.8))) if variance == most else threshold

@@ -20,8 +20,11 @@ from ..analysis import Analysis, DataOptions, choice
 from ..options import METHODS, subset
 from ..significance import PValue, effort
 from ..statistics import Observation
-from .inflation import MOST_BINS, Inflated
+from ..treatments import drawn_from_priors
+from .inflation import MOST_BINS, TRIAL_TOYS, Inflated
 
+RARE = 0.05
+"""A tail less likely than this is worth aiming at."""
 POOR = 0.01
 """A p value below this is worth a note."""
 
@@ -123,16 +126,21 @@ def _distribution(
 ) -> tuple[Distribution, float]:
     """The distribution, and the value from which it knows the tail: the threshold, unless that is out of reach."""
     likelihood, label = analysis.likelihood, f"toys at the best fit, {type(statistic).__name__}"
-    ensemble, everywhere = Ensemble(likelihood, best, analysis.data), np.ones(likelihood.n_bins, bool)
+    drawn, everywhere = drawn_from_priors(likelihood, "plug-in"), np.ones(likelihood.n_bins, bool)
+    ensemble = Ensemble(likelihood, best, analysis.data, drawn)
     if sampler.adaptive and not sampler.toys and (data := outcomes([ensemble], everywhere)) is not None:
         return sum_exactly([ensemble], statistic, data, everywhere, threshold)[0], threshold
-    if sampler.adaptive and tested is not None and likelihood.n_bins <= MOST_BINS:
+    if not sampler.adaptive or tested is None:
+        return sampler.distribution(label, ensemble, statistic, threshold), threshold
+    rng, proposal = stream(sampler.seed, f"{label}: trial"), ensemble.plain
+    values = statistic(ensemble.draw(rng, TRIAL_TOYS).data).values
+    # Where toys cannot be widened they stay plain, since tilts would miss most of this tail.
+    if np.mean(values >= threshold) < RARE and likelihood.n_bins <= MOST_BINS and not drawn.any():
         # A signal strength at its bound absorbs nothing in half of the toys.
         fitted = (likelihood.floating if analysis.uncapped else analysis.nuisances) & ~tested
         inflated = Inflated(likelihood, best, analysis.data, fitted, tested)
-        proposal, reached = inflated.reach(statistic, threshold, stream(sampler.seed, f"{label}: trial"))
-        job = Job(label, sampler.seed, ensemble if proposal.is_plain else inflated, statistic, reached, proposal)
-        pilot = Pilot(replace(job, proposal=ensemble.plain) if proposal.is_plain else job, sampler.runner)
-        pilot.set_audit(0.02)
-        return sampler.run([pilot])[0], reached
-    return sampler.distribution(label, ensemble, statistic, threshold), threshold
+        if inflated.freedom:
+            ensemble, (proposal, threshold) = inflated, inflated.reach(statistic, threshold, values, rng)
+    pilot = Pilot(Job(label, sampler.seed, ensemble, statistic, threshold, proposal), sampler.runner)
+    pilot.set_audit(0.02)
+    return sampler.run([pilot])[0], threshold
