@@ -75,7 +75,7 @@ def asymptotic():
 
 
 def toys():
-    """All cores. Targets: about 30 s on two, and 500x sooner than the fastest peer's toy rate on as many cores allows."""
+    """All cores. Targets: about 30 s on two, and 500x sooner than the fastest peer's rate on as many cores."""
     print("| Model | Time | Toys | Limit | Largest error | Fastest peer, a toy | Its least time | Ratio |")
     for name in chosen(TOY_MODELS):
         seconds, result = timed(fivesigma.load(FILES / f"{name}.json"), ensemble="plug-in")

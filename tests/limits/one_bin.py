@@ -37,7 +37,7 @@ def predictive_limit(b, n, background=0.0, signal=0.0, alpha=0.05):
 
 
 class PlugIn:
-    """The profile ratio of a count and one auxiliary measurement, summed over the first and integrated over the second."""
+    """The profile ratio of a count and one auxiliary measurement, by a sum and an integral over them."""
 
     def __init__(self, b, n, error):
         self.background, self.n = b * (1 + error) ** THETA, n

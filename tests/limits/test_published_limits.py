@@ -7,7 +7,7 @@ import numpy as np
 import pyhf
 import pytest
 from limits.one_bin import PlugIn, predictive_limit
-from scipy import stats
+from scipy import optimize, special, stats
 
 import fivesigma as fs
 from fivesigma import limit
@@ -19,6 +19,20 @@ def combine(data):
     with open(data / "datacards/benchmarks/results.tsv", newline="") as file:
         rows = list(csv.reader(file, delimiter="\t"))[1:]
     return {(test, card, quantile): (float(value), float(error)) for test, card, quantile, value, error in rows}
+
+
+def gamma_limit(reach, on_background):
+    """Where the Asimov z is ``reach``, for n = 6 on b = 5.5 with a 30% gamma factor on the signal, and perhaps on b."""
+    tau = 1 / 0.3**2
+
+    def means(mu, factor):
+        return np.array([mu * factor + 5.5 * factor**on_background, tau * factor])
+
+    def fit(mu, counts):
+        return optimize.minimize_scalar(lambda g: 2 * special.kl_div(counts, means(mu, g)).sum(), bounds=(0.01, 2.5))
+
+    asimov = means(0, fit(0, [6, tau - 1]).x)
+    return optimize.brentq(lambda mu: fit(mu, asimov).fun - reach**2, 1, 100)
 
 
 def test_combines_asymptotic_limits(data, combine):
@@ -33,7 +47,10 @@ def test_combines_asymptotic_limits(data, combine):
         for name, p in (("E025", 0.025), ("E975", 0.975)):
             reach = stats.norm.ppf(p) + stats.norm.isf(0.05 * p)
             same = limit(model, method="asymptotic", cl=1 - 2 * stats.norm.sf(reach)).expected[2]
-            assert same == pytest.approx(combine[test, card, name][0], rel=0.01), card
+            if name == "E975" and card.endswith(("Syst30C-gmM.txt", "Syst30S-gmM.txt")):  # Combine's are 2% lower
+                assert same == pytest.approx(gamma_limit(reach, on_background="30C" in card), rel=1e-4)
+            else:
+                assert same == pytest.approx(combine[test, card, name][0], rel=0.01), card
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,10 @@ def test_one_count_against_poisson_sums():
     median, quiet = stats.poisson.median(20 * factors), stats.poisson.median(10 * factors)
     reached = {str(k): z_of(median, 10 * factors) >= k for k in (3, 5)}
     reached["exclusion"] = stats.poisson.cdf(quiet, 20 * factors) / stats.poisson.cdf(quiet, 10 * factors) <= 0.05
-    assert result.luminosity == pytest.approx({goal: factors[ok][0] for goal, ok in reached.items()}, abs=0.002)
+    for goal, ok in reached.items():
+        # The factor is where a tooth begins, and no earlier tooth is as wide as the search's step of 0.7%.
+        assert np.abs(factors[1:][ok[1:] & ~ok[:-1]] - result.luminosity[goal]).min() < 0.001
+        assert 0.0005 * np.sum(ok[factors < result.luminosity[goal]]) < 0.007 * result.luminosity[goal]
 
 
 def test_toys_against_the_exact_sum():

@@ -58,7 +58,7 @@ def test_the_check_takes_over_only_where_it_is_much_weaker():
 
 
 def test_toy_limits_cover():
-    """The false exclusion rate for b = 2 +- 30%: summed over the count, and integrated over the auxiliary measurement."""
+    """The false exclusion rate for b = 2 +- 30%: summed over the count, and integrated over the measurement."""
     counts, nodes, options = np.arange(5), [-2, 0, 2], {"ensemble": "plug-in", "precision": 0.05, "threads": 1}
     limits = [[limit(counting(1, 2, n, background=0.3, measured=a), **options).observed for a in nodes] for n in counts]
     measured = stats.norm.ppf((np.arange(400) + 0.5) / 400)

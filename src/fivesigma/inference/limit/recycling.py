@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ...arrays import Bools, Floats
+from ...arrays import Bools, Floats, Ints
 from ...engine import restart
 from ...sampling import Ensemble, Scores
 from ...sampling.distribution import Grid
@@ -47,6 +47,10 @@ class Node:
     ensemble: Ensemble
     proposal: Proposal
     window: tuple[float, float]
+
+    def at_risk(self, values: Floats) -> Ints:
+        """The toys whose values lie in the window."""
+        return np.flatnonzero((values > self.window[0]) & (values < self.window[1]) & (values != 0))
 
 
 class Scored(NamedTuple):
@@ -139,7 +143,8 @@ class Recycling:
                 scores: Scores = self._follow(node, node.statistic, last, rng)
             else:
                 scores = _score(node, data)
-                scores.audit(np.arange(len(data)), self.starts, rng)
+                scores.audit(np.arange(len(data)), min(self.starts, 1), rng)
+                scores.audit(node.at_risk(scores.values), max(self.starts - 1, 0), rng)
             if node.statistic.fitted:
                 scores.audit(np.flatnonzero(scores.failed), 16, rng)
                 near = np.abs(scores.values - node.threshold) < NEAR_THRESHOLD + scores.errors
@@ -150,15 +155,13 @@ class Recycling:
     def _follow(
         self, node: Node, statistic: LikelihoodRatio, last: RatioScores, rng: np.random.Generator
     ) -> RatioScores:
-        """Scores from those at a neighbouring node. Only toys that could cross a threshold get further starts."""
+        """Scores from those at a neighbouring node. Its search carries over, so fewer further starts are needed."""
         fitter, bounds, data, rival = statistic.fitter, statistic.held_bounds, last.data, last.rival
         held = fitter.fit(data, last.held.points, bounds)
-        values = RatioScores(statistic, data, held, rival).values
-        rows = np.flatnonzero((values > node.window[0]) & (values < node.window[1]) & (values != 0))
-        if len(rows):
+        if len(rows := node.at_risk(RatioScores(statistic, data, held, rival).values)):
             for start in node.minima if self.starts or len(node.minima) > 1 else ():
                 held.improve(rows, fitter.fit(data[rows], start, bounds))
-            restart(fitter, data, held, rows, bounds, self.starts, rng)
+            restart(fitter, data, held, rows, bounds, max(min(self.starts, 4), self.starts // 4), rng)
         if statistic.rival is None and len(stuck := np.flatnonzero(held.deviance < rival.deviance - 0.01)):
             rival.improve(stuck, fitter.fit(data[stuck], held.points[stuck], statistic.rival_bounds))
         return RatioScores(statistic, data, held, rival)

@@ -9,10 +9,10 @@ from ...arrays import Floats
 from ...sampling import Distribution, Sampler
 from ..analysis import Analysis
 from ..calibration import exact_distributions
+from ..notes import about_ties, tied_share
 from ..roots import crossing
 from ..statistics import build_statistic
 from .criterion import BAND_TAILS, FARTHEST, NEAREST, Criterion, Found, as_curve, as_limits, ceiling, resolution
-from .ties import about_ties, tied_share
 
 TOLERANCE = 2e-5
 

@@ -22,7 +22,6 @@ from .asymptotic import asymptotic_limits
 from .criterion import BAND_TAILS, NEAREST, TYPICAL, Criterion, Found, as_curve, as_limits, ceiling, level, resolution
 from .scan import Question, Scan
 from .sums import summed_limits
-from .ties import about_ties
 
 METHODS = ("toys", "asymptotic", "bayes")
 BAYES_ONLY = ("prior", "mu_max", "profiled", "expected", "kind")
@@ -139,7 +138,7 @@ def _by_toys(analysis: Analysis, name: str, ensemble: str, rule: Criterion, gues
     found = Scan(f"{ensemble} toys", question, guesses[: 1 + len(bands)], sampler).run()
     curve = as_curve(found.strengths, found.reading.values, found.reading.value_errors[:, 0])
     limits = as_limits(found.distances, found.errors, found.toys, found.failed_toys)
-    return Found(limits, curve, (*found.notes, *about_ties("CLs+b", found.reading.tied)), found.untrusted)
+    return Found(limits, curve, (*found.notes, *notes.about_ties("CLs+b", found.reading.tied)), found.untrusted)
 
 
 def _about_missing(limits: Limits) -> Iterator[str]:

@@ -77,6 +77,7 @@ def sensitivity(
                 goal: _factor(search, goal, sampler if method == "toys" else None) for goal in GOALS if luminosity
             }
             remarks += [*outlook.notes, *_about_reach(factors, outlook, systematics)]
+    growth = _growth(search, factors) if factors and 1e-5 < z < math.inf else ()
     runs = [run for one in searches for run in one.runs]
     return Sensitivity(
         expected_z=outlook.band[2].value,
@@ -94,6 +95,7 @@ def sensitivity(
         s_over_sqrt_s_plus_b=float(s / np.sqrt(b + signal.sum())) if b + signal.sum() > 0 else math.inf if s else 0.0,
         toys=sum(run.toys for run in runs),
         failed_toys=sum(run.tally.failed for run in runs),
+        growth=growth,
         method=method,
         statistic=test.statistic,
         ensemble=test.ensemble,
@@ -132,6 +134,13 @@ def _factor(search: Callable[[float, bool], Search], goal: str, sampler: Sampler
     if sampler is None or guess == math.inf:
         return Measured(guess)
     return by_toys(toys, at_zero, guess, max((formula(1.1 * guess) - formula(guess / 1.1)) / math.log(1.21), 0.02))
+
+
+def _growth(
+    search: Callable[[float, bool], Search], factors: Mapping[str, Measured]
+) -> tuple[tuple[float, float], ...]:
+    shown = [1.0, *(factor.value if factor.value < math.inf else 30 for factor in factors.values())]
+    return tuple((k, search(k, True).asymptotic_z()) for k in np.geomspace(min(shown) / 3, 3 * max(shown), 13).tolist())
 
 
 def _about_reach(factors: Mapping[str, Measured], outlook: Outlook, systematics: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...result import Result, Summary, Table, rounded
 from ..limit_results import BAND_NAMES
@@ -19,7 +19,8 @@ class Sensitivity(Result):
     ``expected_z`` is the median significance, and ``expected_z_band`` has it at -2 to +2 sigma of the outcomes.
     ``discovery_probability`` is the chance of at least 2, 3 and 5 sigma. ``luminosity`` is the factor on the data at
     which the median outcome without a signal excludes it, and that with it gives 3 and 5 sigma; it is infinite, and
-    ``null`` in JSON, if no amount of data does. ``systematics`` names the rule by which they scale.
+    ``null`` in JSON, if no amount of data does. ``systematics`` names the rule by which they scale, and
+    ``growth`` pairs factors with the median significance that the asymptotic formula gives for them.
     """
 
     expected_z: float
@@ -37,6 +38,7 @@ class Sensitivity(Result):
     s_over_sqrt_s_plus_b: float
     toys: int
     failed_toys: int
+    growth: tuple[tuple[float, float], ...] = field(default=(), repr=False)
 
     def summary(self) -> Summary:
         band = list(map(rounded, self.expected_z_band, self.expected_z_band_error))
