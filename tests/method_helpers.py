@@ -33,4 +33,4 @@ def two_backgrounds(observed=25, **first):
 
 
 def agrees(result, p, error=0.0, sigmas=3.5):
-    return abs(result.p - p) <= sigmas * math.hypot(result.p_error, error)
+    return abs(result.p - p) <= sigmas * math.hypot(result.p_error, error) + 1e-9 * p  # an exact sum still rounds
