@@ -94,8 +94,8 @@ def contour(
     model = source.load()
     from ..inference.contour import contour
 
-    options = data.keywords() | {"precision": precision, "rng": seed, "threads": threads, "progress": True}
-    options |= {"cl": cl} if cl else {}
+    options: dict[str, Any] = data.keywords() | {"precision": precision, "rng": seed, "threads": threads}
+    options |= {"progress": True, "cl": cl or (0.68, 0.95)}
     output.show(contour(model, first, second, method=method, mu_max=mu_max, **options))
 
 
