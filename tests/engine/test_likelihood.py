@@ -158,4 +158,4 @@ def test_two_dimensional_morphing_moves_a_correlated_peak_along_both_axes():
 def test_kernels_compile_once_for_all_models():
     for seed in range(3):
         fivesigma.fit(random_model(seed))
-    assert len(solver.evaluate.signatures) == len(solver.minimise.signatures) == 1
+    assert len(solver.evaluate.dispatcher.signatures) == len(solver.minimise.dispatcher.signatures) == 1

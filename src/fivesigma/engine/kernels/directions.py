@@ -28,7 +28,7 @@ from .tables import (
 KINK = 1e-11
 """How far from a corner counts as on it."""
 LONGEST_STRIDE = 3.0
-"""In one step, no constrained parameter moves by more than this many of its standard deviations, if it is near its datum."""
+"""A constrained parameter near its datum moves by at most this many of its standard deviations in one step."""
 
 
 @inline

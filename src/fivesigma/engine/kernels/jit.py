@@ -3,6 +3,7 @@
 Kernels are serial, release the GIL and never allocate: all their memory is handed in.
 """
 
+import contextlib
 import hashlib
 import sys
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False, "_nrt": False}
 _INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -23,14 +26,32 @@ inline: Callable[[Callable], Callable[..., Any]] = numba.njit(forceinline=True, 
 """For a small one."""
 
 
-def entry(function: Callable) -> Callable[..., Any]:
+class entry:
     """For a kernel that Python calls. It is cached on disk wherever Numba finds a place to write."""
-    # Numba's cache overlooks edits to callees in other files, so its files are named after all the sources.
-    function.__qualname__ += f"_{_SOURCES}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+
+    def __init__(self, function: Callable) -> None:
+        # Numba's cache overlooks edits to callees in other files, so its files are named after all the sources.
+        function.__qualname__ += f"_{_SOURCES}"
+        try:
+            self.dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+        except RuntimeError:
+            self.dispatcher = numba.njit(**_OPTIONS)(function)
+
+    def __call__(self, *arguments: Any) -> None:
+        if not self.dispatcher.overloads:
+            self._load_quickly(tuple(map(numba.typeof, arguments)))
+        self.dispatcher(*arguments)
+
+    def _load_quickly(self, signature: tuple) -> None:
+        """Load the cached code without first importing Numba's whole compiler and its plug-ins: half a second.
+
+        This reaches into Numba. If a release changes what it finds there, the call itself loads the code as usual.
+        """
+        dispatcher = self.dispatcher
+        with global_compiler_lock, contextlib.suppress(Exception):
+            rtsys.initialize(dispatcher.targetctx)
+            if not dispatcher.overloads and (code := dispatcher._cache._load_overload(signature, dispatcher.targetctx)):
+                dispatcher.add_overload(code)
 
 
 class _Announcer(event.Listener):
