@@ -9,8 +9,9 @@ import pytest
 import fivesigma
 
 ROOT = Path(fivesigma.__file__).parent
-BASE = {"arrays", "errors", "result", "version"}
-BELOW = {"model": set(), "counting": set(), "io": {"model"}, "engine": {"model"}, "sampling": {"model", "engine"}}
+BASE = {"arrays", "errors", "examples", "result", "version"}
+BELOW = {"model": set(), "counting": set(), "io": {"model"}, "engine": {"model"}}
+BELOW["sampling"] = {"model", "io", "engine"}
 BELOW["inference"] = set(BELOW)
 BELOW["display"] = set(BELOW)
 BELOW["cli"] = set(BELOW)
