@@ -47,9 +47,10 @@ def peer_results(task, name, budget):
 
 
 def timed(model, **options):
-    start = time.perf_counter()
+    """The lesser of wall and processor time, as for the peers, and the result."""
+    wall, processor = time.perf_counter(), time.process_time()
     result = fivesigma.limit(model, **options)
-    return time.perf_counter() - start, result
+    return min(time.perf_counter() - wall, time.process_time() - processor), result
 
 
 def asymptotic():
