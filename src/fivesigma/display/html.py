@@ -11,7 +11,7 @@ STYLE = """
 .fivesigma caption { text-align: left; font-weight: 600; caption-side: top; color: inherit; padding: 0.2em 0; }
 .fivesigma th, .fivesigma td { text-align: left; padding: 0.15em 1.2em 0.15em 0; border-bottom: 1px solid #8884; }
 .fivesigma .wide { overflow-x: auto; }
-.fivesigma .wide td { white-space: nowrap; }
+.fivesigma .wide :is(td, th, caption) { white-space: nowrap; }
 .fivesigma .untrusted { border-left: 4px solid #D55E00; padding-left: 0.6em; }
 .fivesigma .provenance { opacity: 0.75; font-size: 0.85em; }
 """

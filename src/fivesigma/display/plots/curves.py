@@ -104,8 +104,8 @@ def scan(result: Scan, canvas: Canvas) -> None:
 
 
 def sensitivity(result: Sensitivity, canvas: Canvas) -> None:
-    ax, band = canvas.ax, result.expected_z_band
-    if growth := getattr(result, "growth", ()):
+    ax, band, growth = canvas.ax, result.expected_z_band, result.growth
+    if growth:
         ax.plot(*np.transpose(growth), color="black", linestyle="dashed", linewidth=1.2, label="median, asymptotic")
     finite = [factor for factor in (1.0, *result.luminosity.values()) if 0 < factor < math.inf]
     ax.set(xscale="log", xlim=(min(finite) / 3, max(3 * max(finite), *(factor for factor, _ in growth[-1:]), 3)))

@@ -108,7 +108,8 @@ class Refitter:
 
         inside = scanned.points[self.rise(scanned) < rise, p] - centre if scanned else np.zeros(0)
         below, above = (float(far) * (far > 0.1 * guess) for far in (-inside.min(initial=0), inside.max(initial=0)))
-        return end(-1, centre - bounds.lower[p], below or guess), end(1, bounds.upper[p] - centre, above or guess)
+        low, high = end(-1, centre - bounds.lower[p], below or guess), end(1, bounds.upper[p] - centre, above or guess)
+        return float(low), float(high)
 
     def wary(self, starts: int) -> int:
         """These scattered starts if the likelihood is known to have several minima, and otherwise none."""
