@@ -201,7 +201,7 @@ class Likelihood:
     def local_variance(self, slopes: Slopes) -> Floats:
         """The variance that each bin's yield gets from the constraints of its local parameters."""
         spread = (slopes.of_locals * (self.scales * self.floating)[self.layout.first_local :]) ** 2
-        return np.bincount(self.local_bins, spread, self.n_bins)
+        return np.bincount(self.local_bins, spread, self.n_bins).astype(float)
 
     def fisher(self, point: Floats) -> Floats:
         """The information on the global parameters, each in units of its scale, with the local ones profiled."""

@@ -126,7 +126,8 @@ def _distinct(likelihood: Likelihood, fits: Fits) -> Fits:
     usable = fits.converged & np.isfinite(fits.deviance)
     fits = fits.take(usable) if usable.any() else fits
     places = fits.points * (likelihood.constraints != tables.FREE) / likelihood.scales
-    remaining, kept = np.argsort(fits.deviance, kind="stable"), []
+    remaining = np.argsort(fits.deviance, kind="stable")
+    kept: list[int] = []
     while len(remaining) and len(kept) < KEPT_MINIMA:
         best, remaining = remaining[0], remaining[1:]
         kept.append(best)

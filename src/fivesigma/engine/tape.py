@@ -19,7 +19,7 @@ class Tape:
                 if name not in self._index:
                     self._index[name] = self.variable(self._formulas[name])
                 return self._index[name]
-            case Operation("pow", (base, float(power) | int(power))) if power == round(power) and abs(power) <= 64:
+            case Operation("pow", (base, (float() | int()) as power)) if power == round(power) and abs(power) <= 64:
                 return self._whole_power(self.variable(base), int(power))
             case Operation(operator, operands):
                 variables = [self.variable(operand) for operand in operands]

@@ -149,7 +149,8 @@ def cls(model: Model, mu: float = 1.0, *, method: str = "toys", **options: Unpac
         statistic = build_statistic(test.statistic, analysis, test.mu, 0)
         observed = statistic.observe(analysis.observed)
         remarks = list(notes.about_fits(analysis, None, test.mu, 0))
-        chosen, found, untrusted = "plug-in" if test.ensemble == "checked" else test.ensemble, {}, None
+        chosen, untrusted = "plug-in" if test.ensemble == "checked" else test.ensemble, None
+        found: dict[str, TailRatio] = {}
         if (
             not analysis.signal(test.mu).any()
             and not analysis.signal(test.mu, analysis.observed.at(test.mu).point).any()

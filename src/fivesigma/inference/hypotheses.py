@@ -19,8 +19,8 @@ def with_alternative(null: Model, alternative: Model, mu: float = 1.0) -> Model:
 
     The null's own signal strength is held at 0 and the alternative's at ``mu``, unless they were fixed already.
     """
-    held = [_hold_strength(null, 0.0, "null"), _hold_strength(alternative, mu, "alternative")]
-    return replace(_switch(*held, Parameter(ALTERNATIVE, 1.0, (0.0, 1.0))), poi=ALTERNATIVE)
+    null, alternative = _hold_strength(null, 0.0, "null"), _hold_strength(alternative, mu, "alternative")
+    return replace(_switch(null, alternative, Parameter(ALTERNATIVE, 1.0, (0.0, 1.0))), poi=ALTERNATIVE)
 
 
 def with_truth(model: Model, truth: Model) -> Model:

@@ -139,7 +139,7 @@ class Distribution:
         edges = self.grid.edges
         if not self._in_atom(threshold):
             return 0.0
-        above = edges[min(np.searchsorted(edges, threshold + 1e-6 * (1 + abs(threshold))), len(edges) - 1)]
+        above = edges[np.searchsorted(edges[:-1], threshold + 1e-6 * (1 + abs(threshold)))]
         return self.tail(threshold).p - self.tail(above).p
 
     def _in_atom(self, edge: float) -> bool:

@@ -207,7 +207,12 @@ def _reach(families: list[tuple[Source, slice]], directions: Floats, goals: Floa
     low, high = np.full(len(goals), -25.0), np.full(len(goals), 4.0)  # logarithms of the largest tilt
     for _ in range(16):
         middle = (low + high) / 2
-        tilts = np.hstack([family.limit(np.exp(middle)[:, None] * units[:, k]) for family, k in families])
+        scaled = np.exp(middle)[:, None] * units
+        # Tilting the counts by t favours a drawn parameter through exp(t) - 1, which is more than t.
+        counts, of_counts = families[0][0], families[0][0].limit(scaled[:, families[0][1]])
+        weights = counts.mean(0 * of_counts) * of_counts
+        boost = ((weights * np.expm1(of_counts)).sum(axis=1) + 1e-200) / ((weights * of_counts).sum(axis=1) + 1e-200)
+        tilts = np.hstack([family.limit(scaled[:, k] * boost[:, None] ** family.drawn) for family, k in families])
         short = sum((directions[:, k] * family.mean(tilts[:, k])).sum(axis=1) for family, k in families) < goals
         low, high = np.where(short, middle, low), np.where(short, high, middle)
     return np.where(high[:, None] < 4, tilts, np.nan)
