@@ -172,3 +172,11 @@ def test_upcrossings_are_those_counted_in_fitted_toys():
 def test_threads_do_not_change_the_answer():
     counts, options = with_bump(falling(300, 10), 4), {"background": "exppoly1", "locations": 12, "toys": 9000}
     assert hunt(counts, **options).to_dict() == hunt(counts, threads=2, **options).to_dict()
+
+
+def test_shards_merge_into_the_whole_run(tmp_path):
+    counts, options = with_bump(falling(300, 10), 4), {"background": "exppoly1", "locations": 8, "toys": 9000}
+    paths = [tmp_path / f"share{k}.json" for k in (1, 2)]
+    for k, path in enumerate(paths, 1):
+        hunt(counts, shard=(k, 2), save=path, **options)
+    assert fivesigma.merge(paths).global_ == hunt(counts, **options).global_

@@ -1,5 +1,6 @@
 """Three ways to a global p value: toys with real fits, Gaussian toys without any, and a bound from upcrossings."""
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from ...model import Channel, Gaussian, Model, Parameter, Sample
 from ...sampling import Distribution, Ensemble, Sampler, Tail, has_prior, outcomes, sum_exactly
 from ...sampling.job import Job, stream
 from ...sampling.pilot import RARE, Pilot
-from ..significance import PValue
+from ..pvalue import PValue
 from .family import Family, one_sided
 from .linear import Directions
 from .orderings import Average, Ordering, Supremum
@@ -72,10 +73,12 @@ def by_toys(family: Family, targets: Mapping[str, Target], name: str, sampler: S
 
 
 def local_by_toys(family: Family, k: int, threshold: float, name: str, sampler: Sampler) -> PValue | None:
-    """The p value of one signal alone, from a short run. ``None`` if no toy reached it, or it needs a worst case."""
-    targets, short = {"one signal": Target(Supremum(np.ones(1)), threshold)}, sampler.coarse()
-    short.adaptive = True
-    (found,) = by_toys(family.only(k), targets, name, short).found.values()
+    """The p value of one signal alone; ``None`` if no toy reached it, or it needs a worst case."""
+    targets = {"one signal": Target(Supremum(np.ones(1)), threshold)}
+    # In a spectrum the tail has one way in, which a short run measures well. A model's nuisances may open many.
+    aimed = copy.copy(sampler) if family.own_nulls else sampler.coarse()
+    aimed.adaptive = True
+    (found,) = by_toys(family.only(k), targets, name, aimed).found.values()
     return None if found.is_bound or family.analysis.worst else found
 
 

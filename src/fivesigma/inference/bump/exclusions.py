@@ -17,8 +17,8 @@ from ..analysis import Analysis, choice
 from ..asymptotics import profile_cls
 from ..calibration import exact_distributions
 from ..limit.criterion import level
+from ..pvalue import BOUND_EVENTS, PValue
 from ..roots import crossing
-from ..significance import PValue
 from ..statistics import ProfileRatio
 from .family import Translation
 from .points import background_of, compile_points, find_points, with_all_nuisances
@@ -26,15 +26,20 @@ from .results import ExclusionChances, FalseExclusions
 
 BACKGROUND = "background"
 TOYS = 4096
+FEWEST_IN_TAIL = 30
 CRITICAL_TOYS = 8
 """Each signal's critical values rest on this many times the toys of each hypothesis."""
 
 
 class Critical(NamedTuple):
-    """The value of a signal's statistic from which on it is excluded, and the relative error of that tail."""
+    """The value of a signal's statistic from which on it is excluded, and the relative error of that tail.
+
+    If toys found none, it may still lie in a tail too rare for them, of probability ``unseen``.
+    """
 
     value: float
     error: float = 0.0
+    unseen: float = 0.0
 
 
 class AnyExcluded(Statistic):
@@ -135,7 +140,7 @@ def false_exclusions(
             numbers: list[float] = []
             for rule, critical in zip(("CLs", "CLs+b"), zip(*pairs, strict=True), strict=True):
                 found.append(_chance(f"{rule} exclusions under {name}", ensemble, ratios, critical, sampler))
-                numbers += _with_error(found[-1], max(start.error for start in critical))
+                numbers += _with_error(found[-1], critical)
             chances.append(ExclusionChances(name, *numbers))
     runs = [one.distribution for one in found if one.distribution]
     return FalseExclusions(
@@ -162,11 +167,13 @@ def _chance(
     return PValue.of(sampler.distribution(label, ensemble, statistic, 0.0), 0.0)
 
 
-def _with_error(found: PValue, relative: float) -> tuple[float, float]:
-    """The chance, with the error of its toys and that of the critical values, taken as moving together."""
-    if found.is_bound or found.p == 1:
-        return (0.0, found.p) if found.is_bound else (1.0, 3 / found.toys)
-    return found.p, math.hypot(found.p_error, (1 - found.p) * math.log1p(-found.p) * relative)
+def _with_error(found: PValue, critical: Sequence[Critical]) -> tuple[float, float]:
+    """The chance, with the error of its toys and those of the critical values, taken as moving together."""
+    if found.p == 1:
+        return 1.0, BOUND_EVENTS / found.toys
+    p = 0.0 if found.is_bound else found.p
+    moved = sum(start.unseen for start in critical) - math.log1p(-p) * max(start.error for start in critical)
+    return p, math.hypot(found.p_error, (1 - p) * moved)
 
 
 def _asymptotic(analysis: Analysis, ratio: ProfileRatio, alpha: float) -> tuple[Critical, Critical]:
@@ -196,7 +203,7 @@ def _by_toys(
         ]
     )
     # A plain tail of only a few toys says nothing about a ratio.
-    known = with_signal.exact | (without.log_tails > math.log(30 / max(without.toys, 1)))
+    known = with_signal.exact | (without.log_tails > math.log(FEWEST_IN_TAIL / max(without.toys, 1)))
     with np.errstate(invalid="ignore"):
         log_cls = np.where(known, with_signal.log_tails - without.log_tails, 0)
     return _first_below(with_signal, log_cls, alpha), _first_below(with_signal, with_signal.log_tails, alpha)
@@ -206,4 +213,4 @@ def _first_below(distribution: Distribution, log_values: Floats, alpha: float) -
     edges = distribution.grid.edges
     for edge in edges[(log_values <= math.log(alpha)) & (edges > 0)]:
         return Critical(float(edge), distribution.tail(edge).relative_error)
-    return Critical(math.inf)
+    return Critical(math.inf, unseen=0 if distribution.exact else min(FEWEST_IN_TAIL / distribution.toys, 1))

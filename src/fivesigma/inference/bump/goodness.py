@@ -9,7 +9,7 @@ from ...sampling import Sampler
 from ...sampling.job import Job
 from ...sampling.pilot import Pilot
 from ..diagnostics.goodness import Saturated
-from ..significance import PValue
+from ..pvalue import PValue
 from .results import POOR_FIT, BackgroundFit
 from .search import Search
 

@@ -17,7 +17,7 @@ from ...sampling.batch import batchable
 from .. import notes
 from ..analysis import JOINT_ENSEMBLES, Analysis, choice
 from ..calibration import ENSEMBLES, calibrate
-from ..significance import PValue
+from ..pvalue import PValue
 from ..treatments import treated, untreated
 from . import goodness
 from .calibrations import Tails, Target, by_gaussians, by_toys, by_upcrossings, local_by_toys

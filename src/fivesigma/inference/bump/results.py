@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ...arrays import Floats
 from ...result import Result, Summary, Table, rounded
-from ..significance import PValue, effort
+from ..pvalue import PValue, effort
 
 TITLES = {"sup": "SupLR", "ave": "AveLR", "exp": "ExpLR"}
 POOR_FIT = 1e-3

@@ -183,7 +183,7 @@ def window_grid(width: Width | None, edges: Floats, span: tuple[float, float], b
 
 def _window_sizes(width: Width, edges: Floats, start: int, lasts: Ints) -> Floats:
     if isinstance(width.unit, partial) and width.unit.func is _bin_width:
-        return lasts + 1.0
+        return lasts.astype(float) + 1
     ends = edges[start + 1 + lasts]
     return (ends - edges[start]) / width.at((ends + edges[start]) / 2)
 
@@ -197,7 +197,7 @@ def _given_locations(locations: Any, span: tuple[float, float]) -> Floats:
         return (
             np.unique(np.linspace(*span, int(locations), dtype=float)) if locations > 1 else np.full(1, sum(span) / 2)
         )
-    places = np.unique(np.asarray(locations, float))
+    places: Floats = np.unique(np.asarray(locations, float))
     if not (len(places) and span[0] <= places[0] and places[-1] <= span[1]):
         raise InputError(f"locations: they must lie in the range from {span[0]:g} to {span[1]:g}")
     return places
