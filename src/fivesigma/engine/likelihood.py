@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..model import Model
 from .kernels import solver, tables
 from .layout import compile_model
-from .workspace import new_work
+from .workspace import reused_work
 
 MOST_GLOBAL_PARAMETERS = 6000
 WALL_STIFFNESS = 30.0
@@ -252,7 +252,7 @@ class Likelihood:
         points, data = np.asarray(points, float), self.observed if data is None else data
         shape = np.broadcast_shapes(points.shape[:-1], data.shape[:-1])
         batch = self.new_batch(math.prod(shape), data, points, self.lower, self.upper)
-        solver.evaluate(layout or self.layout, new_work(self.layout), batch, profile, gradient)
+        solver.evaluate(layout or self.layout, reused_work(self.layout), batch, profile, gradient)
         deviance = 2 * batch.outcomes["objective"].reshape(shape)
         return deviance, batch.yields.reshape(*shape, self.n_bins), batch.points.reshape(*shape, len(self.names))
 

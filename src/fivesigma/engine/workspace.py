@@ -1,10 +1,14 @@
 """Allocates the memory that kernels work in."""
 
+import threading
+
 import numpy as np
 
 from .kernels import tables
 from .kernels.lanes import LANES
 from .kernels.tables import Layout, Search, Work
+
+_LAST = threading.local()
 
 
 def _lanes(items: int, in_front: int = 0) -> tables.Table:
@@ -29,6 +33,13 @@ def new_work(layout: Layout) -> Work:
         scalars=_lanes(3),
         scratch=_lanes(2 * int(np.max(layout.strips["x_bins"] + layout.strips["y_bins"], initial=0))),
     )
+
+
+def reused_work(layout: Layout) -> Work:
+    """The same, kept by each thread for its last layout. It holds leftovers, so every lane must be loaded anew."""
+    if getattr(_LAST, "layout", None) is not layout:
+        _LAST.layout, _LAST.work = layout, new_work(layout)
+    return _LAST.work
 
 
 def own_hessian_items(layout: Layout) -> tuple[int, int]:

@@ -126,6 +126,12 @@ class Ensemble:
         places = (source.place(values[:, source.parameters]) for source in self.sources)
         return np.hstack([self.data[None, : self.likelihood.n_bins], *places])
 
+    def centred_on(self, numbers: Floats) -> Floats:
+        """The tilts that centre the counts and all normal numbers on those of these toys."""
+        counts, means = numbers[:, : self.likelihood.n_bins], self.likelihood.yields(self.points(numbers))
+        of_counts = np.log((counts + 0.1) / (np.maximum(means, 0) + 0.1))
+        return np.hstack([of_counts, *(s.spread(s.standard(numbers[:, columns])) for s, columns in self._columns())])
+
     def variance(self, gradient: Floats) -> float:
         """The variance of a statistic that is linear in the data, with the yields linear in the drawn parameters."""
         directions, means = self._directions(self.centre(), gradient[None])

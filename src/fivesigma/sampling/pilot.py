@@ -126,11 +126,12 @@ class Pilot:
         return Round.of(parts)
 
     def _observed_tilt(self, wanted: bool) -> Floats:
-        """The tilt toward the data themselves, which are one sure way into the tail."""
+        """Tilts toward the data themselves, which are one sure way into the tail."""
         ensemble, statistic = self.job.ensemble, self.job.statistic
         if not (wanted and ensemble.sources):
             return np.zeros((0, ensemble.width))
-        return ensemble.aim(ensemble.as_observed(), statistic(ensemble.data[None]).gradient(np.arange(1)), np.zeros(1))
+        numbers, gradient = ensemble.as_observed(), statistic(ensemble.data[None]).gradient(np.arange(1))
+        return np.vstack([ensemble.aim(numbers, gradient, np.zeros(1)), ensemble.centred_on(numbers)])
 
     def _tilts(self, target: float, count: int, overshoot: float) -> Floats:
         """Tilts from toys beyond the target, the heavier the likelier; or else from those that came nearest."""
