@@ -94,9 +94,13 @@ class Scan:
         self.background = question.analysis.ensemble(question.ensemble, 0) if needs_background else None
         self._quiet = self.background.draw(self._stream("bands"), 2 * AIMING_TOYS).data if self.background else None
         self._nodes: dict[float, Node] = {}
+        self._kept = np.zeros(0)
 
-    def run(self) -> Crossings:
-        """Scout, then run in rounds, each for the crossings that are not yet precise enough."""
+    def run(self, attempts: int = 3) -> Crossings:
+        """Scout, then run in rounds, each for the crossings that are not yet precise enough.
+
+        Where CLs is nearly flat, the run may find a crossing far from all nodes. It then starts again with more.
+        """
         distances, job, grids, audit = self._scout()
         sampler, question = self.sampler, self.question
         most = sampler.toys or int(MOST_RELATIVE_VARIANCE / self.precision**2 * (1 if sampler.adaptive else 10))
@@ -108,11 +112,16 @@ class Scan:
             part = max(math.ceil(size / MOST_PARTS), min(block_size(job.nodes[0].ensemble), 1024))
             parts, name = (
                 [(first, min(part, size - first)) for first in range(0, size, part)],
-                f"{self.label}, round {done + 1}",
+                f"{self.label}, {len(distances)} strengths, round {done + 1}",
             )
             found = sampler.map(name, partial(job.run, grids, sampler.seed, name), parts)
             sums = [reduce(Sums.merge, [*sums, *map(Sums._make, found)])]
             reading = read(sums[0], job.nodes, grids, distances, question.bands, question.criterion)
+            if self._missed(distances, reading) and attempts > 1 and not sampler.toys and len(found) == len(parts):
+                self.guesses = np.clip(reading.crossings, *question.span)
+                self._kept = np.union1d(distances, self._lattice())
+                if len(self._kept) > len(distances):
+                    return self.run(attempts - 1)
             most -= math.ceil(size * max(job.share, 1))
             if most <= 0 or len(found) < len(parts) or self._shortfalls(reading).max() <= 1:
                 break
@@ -152,7 +161,7 @@ class Scan:
             )
             share = 0.125 if recyclable(self.background) and sampler.adaptive else 0.375
         for done in range(MOST_SCOUTING_ROUNDS):
-            distances = self._lattice()
+            distances = np.union1d(self._kept, self._lattice())
             nodes, audited = tuple(map(self._node, distances.tolist())), question.strength(self.guesses[0])
             job = Recycling(nodes, tuple(range(len(nodes))), self.background, proposal, share, audited, pilot.ties)
             sampler.runner.announce(f"{self.label}: scouting {done + 1}")
@@ -266,6 +275,11 @@ class Scan:
                 f"{shortfall * self.precision:.1%}."
             )
 
+    def _missed(self, distances: Floats, reading: Reading, allowed: float | Floats = 0.7 * STEP) -> bool:
+        """Whether a crossing lies further than ``allowed`` from every node, in the logarithm."""
+        crossings = np.clip(reading.crossings, *self.question.span)
+        return bool(np.any(np.abs(np.log(distances / crossings[:, None])).min(axis=1) > allowed))
+
     def _distrust(self, distances: Floats, reading: Reading, audit: Audit) -> str | None:
         if not reading.reached:
             return "no toy without signal reached the observed value, so CLs has no denominator"
@@ -273,9 +287,7 @@ class Scan:
             return f"toys whose fits failed could move the observed tail by {reading.failed:.0%}"
         if audit.overturned > 0.3:
             return f"toy fits keep finding lower minima, which move {audit.overturned:.0%} of the observed tail"
-        crossings = np.clip(reading.crossings, *self.question.span)
-        gaps = np.abs(np.log(distances / crossings[:, None])).min(axis=1)
-        if np.any(gaps > 1.5 * STEP + 2 * reading.errors / crossings):
+        if self._missed(distances, reading, 1.5 * STEP + 2 * reading.errors / reading.crossings):
             return "the scouting runs missed the crossing, so it is extrapolated from the signal strengths tested"
         return None
 
