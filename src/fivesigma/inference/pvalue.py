@@ -2,9 +2,8 @@
 
 import copy
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-import numpy as np
 from scipy.special import log_ndtr
 
 from ..arrays import Floats
@@ -109,14 +108,8 @@ def null_ensemble(analysis: Analysis, name: str, statistic: Statistic) -> Ensemb
 
 
 def piloted_tail(pilot: Pilot, sampler: Sampler) -> PValue:
-    """The tail that a pilot prepared. Its error includes that of a posterior sample, which all the toys share."""
-    job = pilot.job
-    found = PValue.of(sampler.run([pilot])[0], job.threshold)
-    if not isinstance(job.ensemble, PredictiveEnsemble) or found.is_bound or not found.z_error:
-        return found
-    gradient = job.statistic(pilot.plain.data).gradient(np.argsort(-pilot.plain.values)[:1])[0]
-    growth = math.hypot(1, job.ensemble.sample_error(job.proposal, gradient) / found.relative_error)
-    return replace(found, p_error=found.p_error * growth, z_error=found.z_error * growth)
+    """The tail that a pilot prepared."""
+    return PValue.of(sampler.run([pilot])[0], pilot.job.threshold)
 
 
 def finer(sampler: Sampler, pilot: Pilot, factor: float) -> Sampler:

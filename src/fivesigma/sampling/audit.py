@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from .distribution import NO_AUDIT, Audit
-from .job import AUDIT_LEVELS, Job, stream
+from .job import AUDIT_LEVELS, STARTS_FOR_ALL, Job, stream
 from .runner import Runner
 from .statistic import Scores
 
@@ -22,8 +22,9 @@ def with_audit(job: Job, data: Floats, values: Floats, log_weights: Floats, allo
     """
     audit, scores = _calibrate(job, data, values, log_weights, allowed, runner, "first", AUDIT_LEVELS[:4])
     if audit.starts or audit.overturned > allowed:
+        levels = AUDIT_LEVELS if allowed <= 0.02 else AUDIT_LEVELS[:-1]
         job = replace(job, statistic=job.statistic.taught(scores))
-        audit, _ = _calibrate(job, data, values, log_weights, allowed, runner, "second", AUDIT_LEVELS)
+        audit, _ = _calibrate(job, data, values, log_weights, allowed, runner, "second", levels)
     return replace(job, audit=audit)
 
 
@@ -65,15 +66,21 @@ def _calibrate(
         in_tail = history[-1] >= job.threshold
         # Few toys cross the threshold itself. Those near it tell the chance of that by how far they move.
         moves, close = np.abs(outcomes - history[-1]), np.abs(outcomes - job.threshold) < near
-        crossed = np.where(close, np.minimum(moves / near, 1), (outcomes >= job.threshold) != in_tail) * (
-            moves > margin
-        )
-        overturned = crossed @ weights / max(in_tail @ weights, 0.05 * len(values))
+        crossed = np.where(close, np.minimum(moves / near, 1), (outcomes >= job.threshold) != in_tail)
+        shares = (moves > margin) * weights / max(in_tail @ weights, 0.05 * len(values))
+        overturned = np.sum(crossed * shares, axis=1)
         enough = min(int(np.argmax(overturned <= allowed)), level - 1)
         unmoved = np.all(np.abs(history - history[-1]) <= margin)
         if (level == 2 and unmoved) or (level > 2 and overturned[enough] <= allowed):
             break
-    return Audit(AUDIT_LEVELS[enough], float(overturned[enough])), scores
+    audit, k = Audit(AUDIT_LEVELS[enough], float(overturned[enough])), AUDIT_LEVELS.index(STARTS_FOR_ALL)
+    if enough > k:  # narrow the later starts down to the toys that are near enough the threshold to cross it
+        distance = np.abs(outcomes[k] - job.threshold)
+        for reach in near * 0.7 ** np.arange(-4, 8):
+            beyond = np.where(close[k], np.maximum(crossed[k] - reach / near, 0), crossed[k] * (distance > reach))
+            if (missed := float(overturned[enough] + beyond @ shares[k])) <= allowed:
+                audit = audit._replace(overturned=missed, reach=float(reach))
+    return audit, scores
 
 
 def _pick(rows: Ints, log_weights: Floats, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:

@@ -16,7 +16,8 @@ class Tail(NamedTuple):
     """The probability of a value at least as large as some threshold.
 
     ``toys`` of them reached it. ``largest`` is the share of the heaviest one, and ``failed`` is how far toys with
-    failed fits could move the probability, relative to it.
+    failed fits could move the probability, relative to it. ``shared_error`` is the part of the relative error
+    that more toys would not lessen.
     """
 
     log_p: float
@@ -24,6 +25,7 @@ class Tail(NamedTuple):
     toys: int = 0
     largest: float = 0.0
     failed: float = 0.0
+    shared_error: float = 0.0
 
     @property
     def p(self) -> float:
@@ -49,10 +51,14 @@ def relative_error_per_sigma(log_p: float) -> float:
 
 
 class Audit(NamedTuple):
-    """The further ``starts`` that the fits of toys got, and the share of the tail that yet more still overturned."""
+    """The further ``starts`` that the fits of toys got, and the share of the tail that yet more still overturned.
+
+    Past the first few starts, only toys within ``reach`` of the threshold go on.
+    """
 
     starts: int = 0
     overturned: float = 0.0
+    reach: float = math.inf
 
 
 NO_AUDIT = Audit()
@@ -97,6 +103,7 @@ class Distribution:
     weighted: bool = False
     audit: Audit = NO_AUDIT
     window: float = -math.inf
+    shared_error: float = 0.0
 
     @property
     def toys(self) -> int:
@@ -124,7 +131,8 @@ class Distribution:
         if self.exact:
             return Tail(min(log_p, 0), failed=lost)
         variance = max(math.exp(square[i] - 2 * total) - 1 / self.tally.toys, 0) + self._acceptance[1]
-        return Tail(min(log_p, 0), math.sqrt(variance), reached, math.exp(largest[i] - total), lost)
+        error, heaviest = math.sqrt(variance + self.shared_error**2), math.exp(largest[i] - total)
+        return Tail(min(log_p, 0), error, reached, heaviest, lost, self.shared_error)
 
     def threshold_for(self, p: float) -> float:
         """The largest value whose tail holds at least ``p``, as a threshold that includes its ties."""

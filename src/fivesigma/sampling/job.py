@@ -18,6 +18,7 @@ HEAVY = 4.0
 """A toy gets a further start for each time that its weight holds this many times the whole tail's probability."""
 AUDIT_LEVELS = (0, 1, 4, 16, 64, 256)
 """The numbers of further starts that a toy can get."""
+STARTS_FOR_ALL = 4
 
 
 def stream(seed: int, label: str, index: int = 0) -> np.random.Generator:
@@ -55,7 +56,10 @@ class Job:
         scores = self.statistic(toys.data)
         if self.statistic.fitted:
             scores.audit(np.flatnonzero(scores.failed), 16, rng)
-            scores.audit_across(self.threshold, np.flatnonzero(scores.values >= self.window), self.audit.starts, rng)
+            rows, first = np.flatnonzero(scores.values >= self.window), min(self.audit.starts, STARTS_FOR_ALL)
+            scores.audit_across(self.threshold, rows, first, rng)
+            rows = rows[np.abs(scores.values[rows] - self.threshold) <= self.audit.reach]
+            scores.audit_across(self.threshold, rows, self.audit.starts - first, rng)
             self.audit_heavy(toys, scores, rng)
             near = np.abs(scores.values - self.threshold) < NEAR_THRESHOLD + scores.errors
             scores.polish(np.flatnonzero(near | self.ties))
@@ -68,6 +72,7 @@ class Job:
     def audit_heavy(self, toys: Toys, scores: Scores, rng: np.random.Generator) -> None:
         """Give the tail's toys the starts that they deserve, for as long as they stay in it."""
         deserved, done = self.deserved_starts(toys.log_weights), self.audit.starts
+        done = done if self.audit.reach == math.inf else STARTS_FOR_ALL
         for total in AUDIT_LEVELS:
             if total > done:
                 rows = np.flatnonzero((deserved >= total) & (scores.values >= self.threshold))

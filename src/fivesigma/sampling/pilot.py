@@ -16,6 +16,7 @@ from ..arrays import Floats
 from .audit import with_audit
 from .ensemble import Proposal, Toys
 from .job import Job, block_size, stream
+from .predictive import PredictiveEnsemble
 from .runner import Runner
 from .statistic import Scores
 
@@ -109,6 +110,14 @@ class Pilot:
         self.job = job = replace(job, log_p=log_p, window=min(last.threshold_for(log_p + math.log(8)), job.threshold))
         if job.statistic.fitted:
             self.job = with_audit(job, last.data, last.values + last.errors, last.log_weights, allowed, self.runner)
+
+    def shared_error(self) -> float:
+        """The relative error that the ensemble itself gives the tail, if it rests on a sample."""
+        job, plain = self.job, self.plain
+        if not isinstance(job.ensemble, PredictiveEnsemble):
+            return 0.0
+        gradient = job.statistic(plain.data).gradient(np.argsort(-plain.values)[:1])[0]
+        return job.ensemble.sample_error(job.proposal, gradient)
 
     def _stream(self, purpose: str, index: int = 0) -> np.random.Generator:
         return stream(self.job.seed, f"{self.job.label}: pilot {self.rounds} {purpose}", index)

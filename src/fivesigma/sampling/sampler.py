@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self, TypedDict, TypeVar
 
 import numpy as np
@@ -125,7 +126,7 @@ class Sampler:
         values, errors = (np.concatenate([getattr(done, name) for done in rounds]) for name in ("values", "errors"))
         marks = [mark for pilot in pilots for mark in (pilot.job.threshold, pilot.job.window) if math.isfinite(mark)]
         grid = grid_for(values, errors, np.array(marks))
-        return [self._run(pilot.job, grid, len(pilots)) for pilot in pilots]
+        return [replace(self._run(p.job, grid, len(pilots)), shared_error=p.shared_error()) for p in pilots]
 
     def distribution(self, label: str, ensemble: Ensemble, statistic: Statistic, threshold: float) -> Distribution:
         """A pilot and its main run."""
@@ -143,7 +144,8 @@ class Sampler:
 
     def reached_precision(self, tail: Tail, tails: int = 1) -> bool:
         """Whether a tail is as precise as was asked. A fixed number of toys asks for nothing."""
-        return self.toys is not None or tail.relative_error <= self.wanted_error(tail.log_p, tails) * 1.001
+        wanted = math.hypot(self.wanted_error(tail.log_p, tails), tail.shared_error)
+        return self.toys is not None or tail.relative_error <= wanted * 1.001
 
     def _run(self, job: Job, grid: Grid, tails: int) -> Distribution:
         if self.toys and not self.is_coarse:
