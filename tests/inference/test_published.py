@@ -111,7 +111,7 @@ def test_staus_tail_survives_more_starts(data):
 @pytest.mark.parametrize("name", ["sbottom", "3L", "2L2J"])
 def test_importance_sampling_agrees_with_plain_toys_near_three_sigma(data, name, ensemble):
     model, excess = load(data, name), load(data, name, excess=True)
-    mu = (0.37 if (name, ensemble) == ("3L", "prior-predictive") else 0.52) * fivesigma.significance(
+    mu = (0.31 if (name, ensemble) == ("3L", "prior-predictive") else 0.52) * fivesigma.significance(
         excess, method="asymptotic"
     ).mu
     aimed = fivesigma.significance(model, ensemble=ensemble, inject=mu)

@@ -1,5 +1,6 @@
 """Decides how many further starts the fits of toys need, by trying ever more on a sample of a pilot's toys."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from .statistic import Scores
 AUDITED_TOYS = 192
 """From the tail, and as many again from just below it."""
 CHUNKS = 2
+BULK = 0.1
 
 
 def with_audit(job: Job, data: Floats, values: Floats, log_weights: Floats, allowed: float, runner: Runner) -> Job:
@@ -74,7 +76,8 @@ def _calibrate(
         if (level == 2 and unmoved) or (level > 2 and overturned[enough] <= allowed):
             break
     audit, k = Audit(AUDIT_LEVELS[enough], float(overturned[enough])), AUDIT_LEVELS.index(STARTS_FOR_ALL)
-    if enough > k:  # narrow the later starts down to the toys that are near enough the threshold to cross it
+    # In the bulk, later starts go only to toys near enough the threshold to cross it. A rare tail has fakes anywhere.
+    if enough > k and job.log_p > math.log(BULK):
         distance = np.abs(outcomes[k] - job.threshold)
         for reach in near * 0.7 ** np.arange(-4, 8):
             beyond = np.where(close[k], np.maximum(crossed[k] - reach / near, 0), crossed[k] * (distance > reach))

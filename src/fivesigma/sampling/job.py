@@ -15,7 +15,7 @@ from .tally import Tally
 NEAR_THRESHOLD = 5e-3
 """Values this close to the threshold are polished, so that ties are decided at full accuracy."""
 HEAVY = 4.0
-"""A toy gets a further start for each time that its weight holds this many times the whole tail's probability."""
+"""Without an audit, a toy gets a further start for each time that its weight holds this many times the whole tail's probability."""
 AUDIT_LEVELS = (0, 1, 4, 16, 64, 256)
 """The numbers of further starts that a toy can get."""
 STARTS_FOR_ALL = 4
@@ -66,8 +66,8 @@ class Job:
         return toys, scores
 
     def deserved_starts(self, log_weights: Floats) -> Floats:
-        """Effort in proportion to what a toy in the tail contributes: on average less than a start a toy."""
-        return np.exp(np.minimum(log_weights - self.log_p, 20)) / HEAVY
+        """Effort in proportion to what a toy in the tail contributes: on average, less than the audit's own."""
+        return np.exp(np.minimum(log_weights - self.log_p, 20)) / HEAVY * max(2 * self.audit.starts, 1)
 
     def audit_heavy(self, toys: Toys, scores: Scores, rng: np.random.Generator) -> None:
         """Give the tail's toys the starts that they deserve, for as long as they stay in it."""
