@@ -22,6 +22,10 @@ from .statistics import ProfileRatio, TestStatistic, build_statistic
 
 BAND_TAILS = tuple(float(ndtr(k)) for k in BANDS)
 """CLb at each expected result."""
+AUDITED_QUANTILES = (0.48, 0.82, 0.965)
+"""Stuck fits pile up at large values, so toys are audited just below the median and the two bands beyond it."""
+BAND_DOUBT = 0.03
+"""The share of an expected result's tail that stuck fits may leave in doubt."""
 
 
 @dataclass(frozen=True)
@@ -193,11 +197,15 @@ def tail_ratio(analysis: Analysis, statistic: TestStatistic, mu: float, ensemble
     distributions = exact_distributions(analysis, ensemble, statistic, [mu, 0], threshold, sampler)
     if distributions is None:
         without = sampler.pilot(f"{ensemble} toys without signal", analysis.ensemble(ensemble, 0), statistic, threshold)
-        bands = [] if sampler.is_coarse else np.quantile(without.plain.values, BAND_TAILS, method="lower").tolist()
+        bands = [] if sampler.is_coarse else without.quantiles((*BAND_TAILS, *AUDITED_QUANTILES))
         label = f"{ensemble} toys with signal {mu:g}"
-        distributions = sampler.run(
-            [sampler.pilot(label, analysis.ensemble(ensemble, mu), statistic, threshold, bands), without]
-        )
+        pilots = [
+            sampler.pilot(label, analysis.ensemble(ensemble, mu), statistic, threshold, bands[: len(BANDS)]),
+            without,
+        ]
+        for pilot in pilots:
+            pilot.audit_also(list(dict.fromkeys(bands[len(BANDS) :])), BAND_DOUBT)
+        distributions = sampler.run(pilots)
     return TailRatio.of(distributions[0], distributions[1], threshold)
 
 

@@ -13,7 +13,7 @@ from ..sampling import Scores, Statistic
 from .analysis import Analysis, choice
 
 STATISTICS = ("lhc", "tevatron", "lep", "count")
-MOST_HINTS = 128
+MOST_HINTS = 192
 
 
 class Observation(NamedTuple):
@@ -155,7 +155,7 @@ class LikelihoodRatio(TestStatistic):
         if not sum(map(len, found)):
             return self
         taught = copy.copy(self)
-        taught.hints = np.vstack(found)[-MOST_HINTS:]
+        taught.hints = np.vstack(found if self.hints is None else [self.hints, *found])[-MOST_HINTS:]
         return taught
 
     @abstractmethod

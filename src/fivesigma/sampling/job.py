@@ -15,7 +15,7 @@ from .tally import Tally
 NEAR_THRESHOLD = 5e-3
 """Values this close to the threshold are polished, so that ties are decided at full accuracy."""
 HEAVY = 4.0
-"""Without an audit, a toy gets a further start for each time that its weight holds this many times the whole tail's probability."""
+"""Without an audit, a toy gets a further start for each such multiple of the tail's probability in its weight."""
 AUDIT_LEVELS = (0, 1, 4, 16, 64, 256)
 """The numbers of further starts that a toy can get."""
 STARTS_FOR_ALL = 4
@@ -37,6 +37,7 @@ class Job:
 
     Toys with a value from ``window`` upward get the further starts of ``audit``; heavy ones in the tail get more, in
     proportion to their weight over the pilot's estimate ``log_p``. With ``ties``, all values are polished.
+    ``companions`` hold the audits for further thresholds.
     """
 
     label: str
@@ -49,6 +50,7 @@ class Job:
     window: float = -math.inf
     audit: Audit = NO_AUDIT
     ties: bool = False
+    companions: tuple["Job", ...] = ()
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Toys, Scores]:
         """Draw toys and score them, with all the care that the job asks for."""
@@ -56,14 +58,19 @@ class Job:
         scores = self.statistic(toys.data)
         if self.statistic.fitted:
             scores.audit(np.flatnonzero(scores.failed), 16, rng)
-            rows, first = np.flatnonzero(scores.values >= self.window), min(self.audit.starts, STARTS_FOR_ALL)
-            scores.audit_across(self.threshold, rows, first, rng)
-            rows = rows[np.abs(scores.values[rows] - self.threshold) <= self.audit.reach]
-            scores.audit_across(self.threshold, rows, self.audit.starts - first, rng)
-            self.audit_heavy(toys, scores, rng)
+            for job in (*self.companions, self):
+                job.apply_audit(toys, scores, rng)
             near = np.abs(scores.values - self.threshold) < NEAR_THRESHOLD + scores.errors
             scores.polish(np.flatnonzero(near | self.ties))
         return toys, scores
+
+    def apply_audit(self, toys: Toys, scores: Scores, rng: np.random.Generator) -> None:
+        """Look for the better minima that would move toys across the threshold."""
+        rows, first = np.flatnonzero(scores.values >= self.window), min(self.audit.starts, STARTS_FOR_ALL)
+        scores.audit_across(self.threshold, rows, first, rng)
+        rows = rows[np.abs(scores.values[rows] - self.threshold) <= self.audit.reach]
+        scores.audit_across(self.threshold, rows, self.audit.starts - first, rng)
+        self.audit_heavy(toys, scores, rng)
 
     def deserved_starts(self, log_weights: Floats) -> Floats:
         """Effort in proportion to what a toy in the tail contributes: on average, less than the audit's own."""

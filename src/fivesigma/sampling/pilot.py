@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 
 from ..arrays import Floats
 from .audit import with_audit
+from .distribution import NO_AUDIT
 from .ensemble import Proposal, Toys
 from .job import Job, block_size, stream
 from .predictive import PredictiveEnsemble
@@ -72,6 +73,18 @@ class Pilot:
             self.job = replace(job, ties=True)
             self.plain = self.last = self._round()
 
+    def quantiles(self, levels: Sequence[float]) -> list[float]:
+        """Rough quantiles of the statistic, with the stuck fits that swell its largest values cleared away."""
+        values, rng = self.plain.values.copy(), self._stream("quantiles")
+        if self.job.statistic.fitted:
+            top = np.argsort(-values)[: len(values) // 12]
+            scores = self.job.statistic(self.plain.data[top])
+            scores.audit(np.arange(len(top)), 2, rng)
+            if np.any(np.abs(scores.values - values[top]) > 0.1):
+                scores.audit(np.arange(len(top)), 16, rng)
+                values[top] = scores.values
+        return list(np.quantile(values, levels, method="lower").tolist())
+
     def adapt(self, targets: Sequence[float] = ()) -> None:
         """Aim the proposal at the job's threshold and, with a third of the toys, at further targets."""
         threshold = self.job.threshold
@@ -105,11 +118,26 @@ class Pilot:
 
     def set_audit(self, allowed: float) -> None:
         """Fix which toys get further starts, and how many: enough to leave a share ``allowed`` of the tail in doubt."""
-        job, last = self.job, self.last
+        self.job = self._audited(self.job, allowed)
+
+    def audit_also(self, thresholds: Sequence[float], allowed: float) -> None:
+        """The same for further thresholds, whose tails will be read from the same toys."""
+        job = self.job
+        for threshold in thresholds if job.statistic.fitted else ():
+            blank = replace(
+                job, label=f"{job.label} at {threshold}", threshold=threshold, audit=NO_AUDIT, companions=()
+            )
+            companion = self._audited(blank, allowed)
+            job = replace(job, statistic=companion.statistic, companions=(*job.companions, companion))
+        self.job = job
+
+    def _audited(self, job: Job, allowed: float) -> Job:
+        last = self.last
         log_p = max(last.log_tail(job.threshold), last.log_weights.min() - math.log(len(last.values)))
-        self.job = job = replace(job, log_p=log_p, window=min(last.threshold_for(log_p + math.log(8)), job.threshold))
-        if job.statistic.fitted:
-            self.job = with_audit(job, last.data, last.values + last.errors, last.log_weights, allowed, self.runner)
+        job = replace(job, log_p=log_p, window=min(last.threshold_for(log_p + math.log(8)), job.threshold))
+        if not job.statistic.fitted:
+            return job
+        return with_audit(job, last.data, last.values + last.errors, last.log_weights, allowed, self.runner)
 
     def shared_error(self) -> float:
         """The relative error that the ensemble itself gives the tail, if it rests on a sample."""
