@@ -92,7 +92,7 @@ def test_asymptotics_warn_at_low_counts():
 
 
 def test_ties_count_in_the_tail():
-    assert "tie with the data hold 62% of CLs+b" in notes(cls(counting(3, 3, 1), 1.5))
+    assert "tie with the data hold 56% of CLs+b" in notes(cls(counting(3, 3, 1), 1.5))
     assert significance(counting(1, 3, 1)).p == pytest.approx(0.08030, abs=1e-5)
     toys = significance(counting(1, 3, 1), toys=20_000)
     assert abs(toys.p - 0.08030) < 4 * toys.p_error

@@ -54,14 +54,14 @@ def mean_with_tail(n: Floats, z: Floats) -> Floats:
     wilson_hilferty = n * (1 - 1 / (9 * n) - z / (3 * np.sqrt(n))) ** 3
     first_term_alone = np.exp((special.log_ndtr(-z) + special.gammaln(n + 1)) / n)
     mean = np.maximum(wilson_hilferty, first_term_alone)
-    todo = np.flatnonzero(mean > 1e-20)
+    pending = np.flatnonzero(mean > 1e-20)
     for _ in range(30):
-        count, guess = n[todo], mean[todo]
+        count, guess = n[pending], mean[pending]
         reached = sigmas(log_at_least(count, guess))
         slope = count * np.exp(log_mass(count, guess) + reached**2 / 2 + LOG_ROOT_TWO_PI)
-        mean[todo] = guess * np.exp((reached - z[todo]) / slope)
-        todo = todo[np.abs(reached - z[todo]) > 1e-6]
-        if not todo.size:
+        mean[pending] = guess * np.exp((reached - z[pending]) / slope)
+        pending = pending[np.abs(reached - z[pending]) > 1e-6]
+        if not pending.size:
             break
     return np.where(empty, 0.0, mean)
 

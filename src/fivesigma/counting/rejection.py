@@ -156,13 +156,13 @@ def _frequentist(
     furthest = np.full(alpha.size, FURTHEST)
     answers = []
     for signal in signals:
-        log_rate, todo = np.full(alpha.size, -np.inf), rows
+        log_rate, pending = np.full(alpha.size, -np.inf), rows
         # Few outcomes are needed unless the rate turns out to be far below alpha.
         for reach in (np.abs(z) + 2, furthest):
-            if todo.size:
-                truth = np.full(todo.size, background)
-                log_rate[todo] = measurement.log_probability(replace(region, reach=reach), todo, truth, signal)
-                todo = todo[log_rate[todo] < -(reach[todo] ** 2) / 2 - 10]
+            if pending.size:
+                truth = np.full(pending.size, background)
+                log_rate[pending] = measurement.log_probability(replace(region, reach=reach), pending, truth, signal)
+                pending = pending[log_rate[pending] < -(reach[pending] ** 2) / 2 - 10]
         answers.append(log_rate)
     return answers
 

@@ -89,19 +89,19 @@ def maximum(function: RowFunction, rows: Ints, grid: Floats) -> tuple[Floats, Fl
 def _climb(function: RowFunction, rows: Ints, low: Floats, high: Floats, known: Floats) -> tuple[Floats, Floats]:
     """Zoom in on one peak per interval until a parabola through the best three points gives its height."""
     height, place = known.copy(), (low + high) / 2
-    todo = np.arange(rows.size)
+    pending = np.arange(rows.size)
     for _ in range(12):
         grid = spaced(low, high, ZOOM_POINTS)
-        values = on_grid(function, rows[todo], grid)
-        lines, top = np.arange(todo.size), values.argmax(axis=1)
+        values = on_grid(function, rows[pending], grid)
+        lines, top = np.arange(pending.size), values.argmax(axis=1)
         middle = np.clip(top, 1, ZOOM_POINTS - 2)
         before, centre, after = (values[lines, middle + offset] for offset in (-1, 0, 1))
         bend = 2 * centre - before - after
         gain = np.where((top == middle) & (bend > 0) & (bend < 1e-3), (after - before) ** 2 / (8 * bend), 0)
-        height[todo], place[todo] = np.maximum(known[todo], values[lines, top] + gain), grid[lines, top]
+        height[pending], place[pending] = np.maximum(known[pending], values[lines, top] + gain), grid[lines, top]
         low, high = grid[lines, np.maximum(top - 1, 0)], grid[lines, np.minimum(top + 1, ZOOM_POINTS - 1)]
         coarse = np.abs(bend) > 1e-5
-        todo, low, high = todo[coarse], low[coarse], high[coarse]
-        if not todo.size:
+        pending, low, high = pending[coarse], low[coarse], high[coarse]
+        if not pending.size:
             break
     return height, place
