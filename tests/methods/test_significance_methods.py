@@ -38,7 +38,7 @@ def test_double_bootstraps_leave_a_uniform_p_value_alone(method, observed):
 
 
 def test_double_bootstrap_takes_away_the_posterior_predictive_conservatism():
-    result = significance(benchmark(16, sigma=2), method="double-bootstrap", ensemble="posterior-predictive", toys=512)
+    result = significance(benchmark(16, sigma=2), method="double-bootstrap", ensemble="posterior-predictive", toys=2048)
     # The same adjustment by direct sums: the chance, at the null fit, of so small a posterior-predictive p.
     fit = (5.7 - 4) / 2 + np.sqrt(((5.7 - 4) / 2) ** 2 + 16 * 4)
     n, x = np.arange(8, 45), np.linspace(-3, 20, 116)

@@ -58,18 +58,19 @@ class Fits(NamedTuple):
         return Fits._make(array[rows] for array in self)
 
     def improve(self, rows: Ints, other: "Fits") -> None:
-        """Replace these rows by the fits in ``other`` where those are better. Convergence settles a close call."""
-        margin = 2 * solver.STALLED_ACCURACY * (other.converged.astype(float) - self.converged[rows])
-        # On a wall a rough fit errs on the low side, so accuracy counts too.
-        margin += 2 * (
-            np.minimum(self.accuracy[rows], solver.STALLED_ACCURACY)
-            - np.minimum(other.accuracy, solver.STALLED_ACCURACY)
-        )
-        better = (other.deviance < self.deviance[rows] + margin) | np.isnan(self.deviance[rows])
-        evaluations = self.evaluations[rows] + other.evaluations
-        for mine, theirs in zip(self, other, strict=True):
-            mine[rows[better]] = theirs[better]
-        self.evaluations[rows] = evaluations
+        """Replace these rows by the fits in ``other`` where those are better. The surer wins a close call."""
+        mine = self.take(rows)
+        standing = other._is_surer_than(mine).astype(float) - mine._is_surer_than(other)
+        better = (other.deviance < mine.deviance + 2 * solver.STALLED_ACCURACY * standing) | np.isnan(mine.deviance)
+        better |= (other.deviance <= mine.deviance + 1e-12) & (other.accuracy < mine.accuracy) & other.converged
+        for kept, offered in zip(self, other, strict=True):
+            kept[rows[better]] = offered[better]
+        self.evaluations[rows] = mine.evaluations + other.evaluations
+
+    def _is_surer_than(self, other: "Fits") -> Bools:
+        """Whether each fit converged where the other did not, or is far finer on a wall, where rough ones err low."""
+        finer = (other.yields.min(axis=1) < 0) & (self.accuracy < 1e-3 * other.accuracy)
+        return self.converged & (finer | ~other.converged)
 
 
 class Fitter:
