@@ -47,11 +47,10 @@ def covariance(likelihood: Likelihood, point: Floats, data: Floats, bounds: Boun
     hessian, response = ((both[: len(moving)] - both[len(moving) :]) / span for both in (slopes, profiled))
     scales = likelihood.scales[moving]
     hessian = (hessian[:, moving] + hessian[:, moving].T) / 2 * np.outer(scales, scales)
-    forced = not (np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian).min(initial=1) > 1e-9)
-    if forced:
-        hessian = likelihood.fisher(point)[np.ix_(moving, moving)]
-    values, vectors = np.linalg.eigh(hessian)
-    factor = np.nan_to_num(response).T @ (scales[:, None] * vectors / np.sqrt(np.maximum(values, 1e-12)))
+    forced = not _is_positive(hessian - 1e-9 * np.eye(len(moving)))
+    hessian = likelihood.fisher(point)[np.ix_(moving, moving)] if forced else hessian
+    ridge = forced * (1e-12 + 1e-14 * np.diag(hessian))  # keeps what nothing determines finite
+    factor = np.linalg.solve(np.linalg.cholesky(hessian + np.diag(ridge)), scales[:, None] * np.nan_to_num(response)).T
 
     local, bins = slice(first_local, None), likelihood.local_bins
     counted, inside = data[likelihood.n_bins :][local], (point > bounds.lower) & (point < bounds.upper)
@@ -64,3 +63,10 @@ def covariance(likelihood: Likelihood, point: Floats, data: Floats, bounds: Boun
     weight /= 1 + weight * np.bincount(bins, effect**2, likelihood.n_bins)
     shrink[local] = spread[local] * effect * np.sqrt(weight[bins])
     return Covariance(factor, spread, shrink, np.concatenate([np.full(first_local, -1.0), bins]), forced)
+
+
+def _is_positive(matrix: Floats) -> bool:
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(matrix)).all())
+    except np.linalg.LinAlgError:
+        return False

@@ -17,6 +17,7 @@ TIGHT = 2e-11
 """The accuracy for observed data, and wherever a tie must be told from a near miss."""
 MOST_WELLS = 12
 OWN_HESSIAN_BYTES = 300e6
+NOT_SHARED = tables.Shared(np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0), np.zeros(0))
 
 
 class Stage(NamedTuple):
@@ -122,9 +123,9 @@ class Fitter:
         return fits
 
     def _solve(self, size: int, inputs: list[Floats], stage: Stage, accuracy: float, wells: bool) -> Fits:
-        likelihood, own = self.likelihood, stage.own
+        likelihood, own = self.likelihood, stage.own or not self.likelihood.n_global
         poi, attempts = -1 if likelihood.poi is None else likelihood.poi, MOST_WELLS if wells else 1
-        shared = np.zeros((0, 0)) if own else self._inverse_fisher
+        shared = NOT_SHARED if own else self._inverse_fisher
         settings = tables.Settings(
             accuracy / 2, stage.evaluations, attempts, stage.bold, poi, shared, likelihood.anchor
         )
@@ -141,10 +142,19 @@ class Fitter:
         )
 
     @cached_property
-    def _inverse_fisher(self) -> Floats:
-        """For the global parameters, with the local ones profiled; padded as the kernel wants it."""
+    def _inverse_fisher(self) -> tables.Shared:
+        """For the global parameters, with the local ones profiled. With few bins it stays in Woodbury's form."""
         likelihood, n = self.likelihood, self.likelihood.n_global
-        scales = likelihood.scales[:n]
-        loose = np.diag(1e-3 * (likelihood.constraints[:n] == tables.FREE))
-        inverse = np.linalg.inv(likelihood.fisher(self.reference) + loose) * np.outer(scales, scales)
-        return np.pad(inverse, ((0, 0), (0, -n % 4)))
+        scales, slopes = likelihood.scales[:n], likelihood.standard_slopes(self.reference)
+        prior = np.where(likelihood.constraints[:n] == tables.FREE, 1e-3, 1)
+        poi = likelihood.poi or 0
+        if 2 * likelihood.n_bins < n:
+            spread = slopes / prior[:, None]
+            first, diagonal = spread * scales[:, None], scales**2 / prior
+            second = np.linalg.solve(np.eye(likelihood.n_bins) + slopes.T @ spread, first.T)
+            column = diagonal * (np.arange(n) == poi) - first @ second[:, poi]
+        else:
+            first = np.linalg.inv(slopes @ slopes.T + np.diag(prior)) * np.outer(scales, scales)
+            second, diagonal, column = np.zeros((0, 0)), np.zeros(0), first[poi]
+        first, second = (np.ascontiguousarray(np.pad(m, ((0, 0), (0, -m.shape[1] % 4)))) for m in (first, second))
+        return tables.Shared(first, second, diagonal, column / column[poi])

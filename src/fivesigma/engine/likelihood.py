@@ -205,10 +205,14 @@ class Likelihood:
 
     def fisher(self, point: Floats) -> Floats:
         """The information on the global parameters, each in units of its scale, with the local ones profiled."""
+        scaled = self.standard_slopes(point)
+        return scaled @ scaled.T + np.diag(self.constraints[: self.n_global] != tables.FREE)
+
+    def standard_slopes(self, point: Floats) -> Floats:
+        """By how many of its standard deviations each bin moves when a global parameter moves by its scale."""
         slopes, n = self.slopes(point), self.n_global
         variance = np.maximum(self.yields(point), 0.3) + self.local_variance(slopes)
-        scaled = slopes.of_globals * self.scales[:n, None] / np.sqrt(variance)
-        return scaled @ scaled.T + np.diag(self.constraints[:n] != tables.FREE)
+        return slopes.of_globals * self.scales[:n, None] / np.sqrt(variance)
 
     @cached_property
     def _with_fixed_constraints(self) -> tables.Layout:

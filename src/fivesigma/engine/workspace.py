@@ -59,7 +59,7 @@ def new_search(layout: Layout, own_hessian: bool) -> Search:
         signals=_lanes(9),
         coefficients=_lanes(2 * tables.MEMORY),
         vector=_lanes(2 * n + 3),
-        spare=_lanes(bins),
+        spare=_lanes(bins + 3),
         jacobian=_lanes(jacobian, len(layout.nodes) * bins * own_hessian),
         matrix=_lanes(matrix),
     )

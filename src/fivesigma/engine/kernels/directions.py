@@ -87,7 +87,7 @@ def choose_direction(layout: Layout, work: Work, search: Search, settings: Setti
             projection[m] = amount = inverse[m] * dot(after(steps, m * n), vector, n)
             for p in range(n):
                 vector[p] -= amount * changes[m * n + p] * free[p]
-    if len(settings.shared):
+    if len(settings.shared.first):
         apply_shared(settings, search, vector, result)
     else:
         factorise_own(layout, work, search, settings.bold)

@@ -7,7 +7,7 @@ than bins, and otherwise through ``1 + KK'`` (Woodbury). Parameters held on a bo
 
 from .jit import inline, kernel
 from .lanes import Lanes, Rows, after, lanes, maximum, rows, sqrt, where
-from .tables import DAMPING, FREE, Layout, Search, Settings, Work
+from .tables import DAMPING, FREE, Layout, Search, Settings, Table, Work
 
 CACHED_COLUMNS = 12
 """Products are summed over this many columns at a time, which then stay in the first-level cache."""
@@ -22,23 +22,34 @@ def dot(a: Rows, b: Rows, length: int) -> Lanes:
     return even + odd + a[length - 1] * b[length - 1] if length % 2 else even + odd
 
 
-@kernel
-def apply_shared(settings: Settings, search: Search, vector: Rows, out: Rows) -> None:
-    """``out = H vector``, with the signal strength projected out of ``H`` in the lanes where it is held."""
-    matrix, n, poi = settings.shared, len(search.point), settings.poi
-    for i in range(0, n, 4):  # the matrix and ``out`` are padded to a multiple of four
+@inline
+def _multiply(vector: Rows, matrix: Table, out: Rows) -> None:
+    for i in range(0, matrix.shape[1], 4):
         a = b = c = d = lanes(0)
-        for j in range(n):
+        for j in range(len(matrix)):
             x = vector[j]
             a += matrix[j, i] * x
             b += matrix[j, i + 1] * x
             c += matrix[j, i + 2] * x
             d += matrix[j, i + 3] * x
         out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
-    if poi >= 0 and matrix[poi, poi] > 0:
-        excess = where(rows(search.free)[poi] > 0, 0, out[poi] * (1 / matrix[poi, poi]))
+
+
+@kernel
+def apply_shared(settings: Settings, search: Search, vector: Rows, out: Rows) -> None:
+    """``out = H vector``, with the signal strength projected out of ``H`` in the lanes where it is held."""
+    shared, n, poi = settings.shared, len(search.point), settings.poi
+    if len(shared.second):
+        _multiply(vector, shared.first, rows(search.spare))
+        _multiply(rows(search.spare), shared.second, out)
         for i in range(n):
-            out[i] -= matrix[poi, i] * excess
+            out[i] = shared.diagonal[i] * vector[i] - out[i]
+    else:
+        _multiply(vector, shared.first, out)
+    if poi >= 0:
+        excess = where(rows(search.free)[poi] > 0, 0, out[poi])
+        for i in range(n):
+            out[i] -= shared.column[i] * excess
 
 
 @inline

@@ -222,7 +222,7 @@ def minimise(layout: Layout, work: Work, search: Search, settings: Settings, bat
             return
         compute_loads(layout, work)
         score(layout, work, bool(1))
-        differentiate(layout, work, rows(search.jacobian), len(settings.shared) == 0)
+        differentiate(layout, work, rows(search.jacobian), len(settings.shared.first) == 0)
         _judge_trials(layout, work, search, settings)
         remember_step(layout, work, search)
         choose_direction(layout, work, search, settings)

@@ -130,6 +130,18 @@ class Batch(NamedTuple):
     outcomes: Table
 
 
+class Shared(NamedTuple):
+    """An inverse Hessian for all fits: ``first``, or with few bins ``diag(diagonal) - first @ second``.
+
+    The matrices' rows are padded to a multiple of four. ``column`` is the signal strength's, over its diagonal entry.
+    """
+
+    first: Table
+    second: Table
+    diagonal: Table
+    column: Table
+
+
 class Settings(NamedTuple):
     """How to fit. Without a ``shared`` preconditioner (an empty one), each fit uses its own Hessian."""
 
@@ -138,7 +150,7 @@ class Settings(NamedTuple):
     max_attempts: int
     bold: bool  # take every finite Gauss-Newton step, even uphill
     poi: int
-    shared: Table
+    shared: Shared
     anchor: Table  # a point at which the likelihood is finite; impossible starts retreat toward it
 
 
