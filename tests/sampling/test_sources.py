@@ -3,7 +3,7 @@ import pytest
 from random_models import random_model
 from scipy import stats
 
-from fivesigma.engine import Likelihood
+from fivesigma.engine import Likelihood, draw_counts
 from fivesigma.sampling import Ensemble, has_prior
 from fivesigma.sampling.ensemble import Proposal
 from fivesigma.sampling.sources import Gammas, Normals, TruncatedGammas, TruncatedNormals
@@ -42,3 +42,13 @@ def test_weights_undo_any_tilt(seed, predictive):
     weighted = features * weights[:, None]
     error = np.sqrt((weighted.var(axis=0) + expected.var(axis=0) + 1e-4) / size)
     assert np.abs((weighted.mean(axis=0) - expected.mean(axis=0)) / error).max() < 4.5
+
+
+def test_tabulated_counts_are_poisson():
+    means = np.array([0, 1e-3, 0.7, 12.5, 300, 2e4])
+    counts = draw_counts(np.random.default_rng(1), means, 400_000)
+    assert not counts[:, 0].any()
+    for mean, column in zip(means[1:], counts.T[1:], strict=True):
+        for k in np.unique(stats.poisson.ppf([1e-4, 0.01, 0.3, 0.5, 0.9, 0.998], mean)):
+            p = stats.poisson.cdf(k, mean)
+            assert abs(np.mean(column <= k) - p) < 4 * np.sqrt(p * (1 - p) / len(column))

@@ -4,6 +4,7 @@ from .covariance import Covariance, covariance
 from .fitting import LOOSE, TIGHT, Fits, Fitter
 from .kernels.tables import FREE, GAUSSIAN, LOG_NORMAL, POISSON
 from .likelihood import Bounds, Likelihood
+from .poisson import draw_counts
 from .search import Landscape, Minimum, find_minimum, restart
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Likelihood",
     "Minimum",
     "covariance",
+    "draw_counts",
     "find_minimum",
     "restart",
 ]

@@ -88,12 +88,11 @@ class RatioScores(Scores):
 
     def audit_across(self, threshold: float, rows: Ints, starts: int, rng: np.random.Generator) -> None:
         """Only a better held fit can take a toy out of the tail, and only a better rival one can put it in."""
-        untried = np.ones((2, len(rows)), bool)
         for which in (0, 1, 0):
             above = self.values[rows] >= threshold
             matters = ~above & (self.held.deviance[rows] >= threshold) if which else above
-            self._restart(which, rows[matters & untried[which]], starts, rng)
-            untried[which] &= ~matters
+            for group, lacking in self._lacking(which, rows[matters], starts):
+                self._restart(which, group, lacking, rng)
 
     def _restart(self, which: int, rows: Ints, starts: int, rng: np.random.Generator) -> None:
         """Restart the held fit (0) or the rival (1): from the other one and afresh. What it gains seeds the other."""

@@ -59,7 +59,7 @@ def _calibrate(
         scores[k].audit_across(job.threshold, np.arange(len(chunks[k])), starts, own)
 
     history = np.concatenate([part.values for part in scores])[None]
-    for level, starts in enumerate(np.diff(levels).tolist(), 1):
+    for level, starts in enumerate(levels[1:], 1):
         runner.map(lambda k, starts=starts: audit_chunk(k, starts), range(len(chunks)))
         history = np.vstack([history, np.concatenate([part.values for part in scores])])
         # At each level, a heavy toy in the tail would have had the starts that its weight earns.
@@ -76,6 +76,7 @@ def _calibrate(
         if (level == 2 and unmoved) or (level > 2 and overturned[enough] <= allowed):
             break
     audit, k = Audit(AUDIT_LEVELS[enough], float(overturned[enough])), AUDIT_LEVELS.index(STARTS_FOR_ALL)
+    audit = audit._replace(idle=bool(np.all(moves[0] <= 10 * margin)))
     # In the bulk, later starts go only to toys near enough the threshold to cross it. A rare tail has fakes anywhere.
     if enough > k and job.log_p > math.log(BULK):
         distance = np.abs(outcomes[k] - job.threshold)

@@ -53,12 +53,14 @@ def relative_error_per_sigma(log_p: float) -> float:
 class Audit(NamedTuple):
     """The further ``starts`` that the fits of toys got, and the share of the tail that yet more still overturned.
 
-    Past the first few starts, only toys within ``reach`` of the threshold go on.
+    Past the first few starts, only toys within ``reach`` of the threshold go on. An ``idle`` audit is one in
+    which no start moved anything.
     """
 
     starts: int = 0
     overturned: float = 0.0
     reach: float = math.inf
+    idle: bool = False
 
 
 NO_AUDIT = Audit()

@@ -61,15 +61,17 @@ class Job:
             for job in (*self.companions, self):
                 job.apply_audit(toys, scores, rng)
             near = np.abs(scores.values - self.threshold) < NEAR_THRESHOLD + scores.errors
+            near &= (scores.values != 0) | (self.threshold != 0)  # zero is in the tail from zero, however polished
             scores.polish(np.flatnonzero(near | self.ties))
         return toys, scores
 
     def apply_audit(self, toys: Toys, scores: Scores, rng: np.random.Generator) -> None:
         """Look for the better minima that would move toys across the threshold."""
-        rows, first = np.flatnonzero(scores.values >= self.window), min(self.audit.starts, STARTS_FOR_ALL)
-        scores.audit_across(self.threshold, rows, first, rng)
-        rows = rows[np.abs(scores.values[rows] - self.threshold) <= self.audit.reach]
-        scores.audit_across(self.threshold, rows, self.audit.starts - first, rng)
+        if self.audit.starts:
+            rows = np.flatnonzero(scores.values >= self.window)
+            scores.audit_across(self.threshold, rows, min(self.audit.starts, STARTS_FOR_ALL), rng)
+            rows = rows[np.abs(scores.values[rows] - self.threshold) <= self.audit.reach]
+            scores.audit_across(self.threshold, rows, self.audit.starts, rng)
         self.audit_heavy(toys, scores, rng)
 
     def deserved_starts(self, log_weights: Floats) -> Floats:
@@ -78,13 +80,10 @@ class Job:
 
     def audit_heavy(self, toys: Toys, scores: Scores, rng: np.random.Generator) -> None:
         """Give the tail's toys the starts that they deserve, for as long as they stay in it."""
-        deserved, done = self.deserved_starts(toys.log_weights), self.audit.starts
-        done = done if self.audit.reach == math.inf else STARTS_FOR_ALL
-        for total in AUDIT_LEVELS:
-            if total > done:
-                rows = np.flatnonzero((deserved >= total) & (scores.values >= self.threshold))
-                scores.audit_across(self.threshold, rows, total - done, rng)
-                done = total
+        deserved = self.deserved_starts(toys.log_weights)
+        for starts in AUDIT_LEVELS[1:]:
+            if len(rows := np.flatnonzero((deserved >= starts) & (scores.values >= self.threshold))):
+                scores.audit_across(self.threshold, rows, starts, rng)
 
     def block(self, grid: Grid, index: int, size: int) -> Tally:
         """Run one block."""

@@ -128,6 +128,8 @@ class Pilot:
                 job, label=f"{job.label} at {threshold}", threshold=threshold, audit=NO_AUDIT, companions=()
             )
             companion = self._audited(blank, allowed)
+            if companion.audit.idle and job.proposal.is_plain:
+                continue
             job = replace(job, statistic=companion.statistic, companions=(*job.companions, companion))
         self.job = job
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Bools, Floats, Ints
-from ..engine import FREE, GAUSSIAN, LOG_NORMAL, POISSON, Likelihood
+from ..engine import FREE, GAUSSIAN, LOG_NORMAL, POISSON, Likelihood, draw_counts
 
 NEGLIGIBLE_TRUNCATION = 1e-5
 """A prior that loses less than this to its bounds is drawn whole, and the rare toy outside them is drawn again."""
@@ -71,7 +71,7 @@ class Counts(Source):
         self.means = means
 
     def draw(self, rng: np.random.Generator, tilts: Floats, size: int) -> Floats:
-        return rng.poisson(self.mean(tilts), (size, self.means.shape[-1])).astype(float)
+        return draw_counts(rng, self.mean(tilts), size)
 
     def mean(self, tilts: Floats) -> Floats:
         return self.means * np.exp(tilts)

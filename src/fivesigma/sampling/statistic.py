@@ -1,7 +1,7 @@
 """What the sampler needs from a statistic. Larger values speak against the hypothesis that is tested."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -26,8 +26,16 @@ class Scores(ABC):
         """Look for better minima behind these values, from further starts."""
 
     def audit_across(self, threshold: float, rows: Ints, starts: int, rng: np.random.Generator) -> None:
-        """The same, but only for what could move these values across a threshold."""
-        self.audit(rows, starts, rng)
+        """Bring these rows up to ``starts`` further starts in all, where that could move them across a threshold."""
+        for group, lacking in self._lacking(0, rows, starts):
+            self.audit(group, lacking, rng)
+
+    def _lacking(self, fit: int, rows: Ints, starts: int) -> Iterator[tuple[Ints, int]]:
+        """The rows, grouped by how many starts one of their fits still lacks. It is then taken to have had them."""
+        given = vars(self).setdefault(f"_starts_given_{fit}", np.zeros(len(self.values), int))
+        before, given[rows] = given[rows], np.maximum(given[rows], starts)
+        for count in np.unique(before[before < starts]).tolist():
+            yield rows[before == count], starts - count
 
     @abstractmethod
     def gradient(self, rows: Ints) -> Floats:

@@ -55,12 +55,12 @@ class entry:
 
 
 class _Announcer(event.Listener):
-    """Explains the wait, the first time that a kernel is not in the cache."""
+    """Explains the wait, the first time that the solver is not in the cache."""
 
     announced = False
 
     def on_start(self, started: Any) -> None:
-        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+        if not self.announced and started.data["dispatcher"].py_func.__module__ == f"{__package__}.solver":
             self.announced = True
             print("fivesigma: compiling for this processor. It takes under a minute, and only once.", file=sys.stderr)
 
