@@ -5,6 +5,7 @@ Usage: FIVESIGMA_DATA=... [ROOT_PYTHON=...] python benchmarks/toys.py [rates] [e
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -23,17 +24,20 @@ PUBLISHED = ("sbottom", "3L", "2L2J", "stau", "1Lbb", "ttZ", "4top")
 EXCESS_SECONDS = {"sbottom": 10, "3L": 10, "2L2J": 10, "4top": 10, "1Lbb": 60, "stau": 60}
 TOYS = 100_000
 PEER_SECONDS, PEER_TIMEOUT = 4, 240
+MEASURED = """
+import atexit, sys
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+from fivesigma.cli import main
+main()
+"""
 
 
 def shell(*arguments, **environment):
-    """Run a command of fivesigma. Returns its wall time, peak memory in MB, and output."""
-    command, start = [sys.executable, "-m", "fivesigma", *map(str, arguments)], time.perf_counter()
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | environment
-    ) as child:
-        output = child.stdout.read()
-        _, _, usage = os.wait4(child.pid, 0)
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, output
+    """Run a command of fivesigma. Returns its wall time, its peak memory in MB (on Linux), and its output."""
+    command, start = [sys.executable, "-c", MEASURED, *map(str, arguments)], time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    peak = re.search(r"VmHWM:\s*(\d+)", done.stderr)
+    return time.perf_counter() - start, int(peak[1]) / 1024 if peak else np.nan, done.stdout
 
 
 def plain_cls(model, toys, threads=1, **options):
@@ -125,8 +129,10 @@ def spectrum(bins, morph="vertical", errors=True):
 def size():
     """Targets: cost linear in bins; a horizontal morph at most 3x a vertical one."""
     for bins in (100, 1000, 10_000):
-        seconds = plain_cls(spectrum(bins), 5_000_000 // bins)
-        print(f"{bins} bins, two parameters each: {1e6 * seconds:.0f} us a toy, {1e9 * seconds / bins:.0f} ns a bin")
+        model, toys = spectrum(bins), 4_000_000 // bins
+        short, long = (2 * count * plain_cls(model, count) for count in (64, 64 + toys))
+        each = (long - short) / (2 * toys)
+        print(f"{bins} bins, two parameters each: {short:.1f} s, then {1e9 * each / bins:.0f} ns for each toy and bin")
     for bins in (10, 30, 100):
         vertical, horizontal = (plain_cls(spectrum(bins, morph, False), 50_000) for morph in ("vertical", "horizontal"))
         print(f"{bins} bins: vertical {1e6 * vertical:.1f} us a toy, horizontal {horizontal / vertical:.1f}x that")
