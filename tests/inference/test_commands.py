@@ -41,8 +41,10 @@ def test_results_are_frozen():
 
 @pytest.mark.parametrize("command", [fivesigma.significance, fivesigma.cls])
 def test_the_answer_depends_on_the_seed_and_not_on_the_threads(command):
-    model = fivesigma.load("example:wh")
-    one, three, other = (command(model, mu=2.5, threads=t, rng=seed).to_dict() for t, seed in ((1, 7), (3, 7), (1, 8)))
+    model, options = fivesigma.load("example:wh"), {"mu": 2.5} if command is fivesigma.cls else {}
+    one, three, other = (
+        command(model, threads=t, rng=seed, **options).to_dict() for t, seed in ((1, 7), (3, 7), (1, 8))
+    )
     assert one == three
     assert {**other, "seed": 7} != one
 
@@ -63,6 +65,16 @@ def test_toys_and_asymptotics_agree_at_high_counts(statistic, ensemble):
         strict=True,
     ):
         assert abs(ours - theirs) < 4 * error + 0.04 * theirs
+
+
+def test_bands_that_no_toy_reaches_stay_below_the_others():
+    model = counting([2, 14, 9], [62, 71, 49], ([60, 42, 30], shapesys(3, 2, 2)))
+    assert max(fivesigma.cls(model, 100, toys=1000, ensemble="plug-in").expected) < 1e-100
+
+
+def test_a_rival_strength_is_refused_where_it_would_do_nothing():
+    with pytest.raises(fivesigma.InputError, match="only the tevatron and lep"):
+        fivesigma.significance(counting(1, 3, 1), mu=3)
 
 
 def test_the_precision_is_reached():
@@ -113,6 +125,7 @@ def test_a_signal_that_lowers_the_count():
         (["--method", "asymptotic", "--toys", "100"], "draws no toys"),
         (["--toys", "0"], "toys: expected a whole number"),
         (["--toys", "10", "--precision", "0.1"], "not both"),
+        (["--mu", "1e19", "--toys", "100"], "toys go up to"),
         (["--mu", "-1"], "mu: expected a finite signal strength"),
         (["--fix", "mu=1"], "is fixed"),
         (["--fix", "nothing=1"], "nothing"),

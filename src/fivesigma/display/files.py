@@ -20,10 +20,11 @@ def check_destination(path: str | os.PathLike[str], suffixes: Sequence[str]) -> 
 
 
 def check_export(path: str | os.PathLike[str]) -> str:
-    """The same for a table. A YAML file that is no HEPData table may well be a model, and is not replaced."""
+    """The same for a table. A file that is no exported table may well be a model or a spectrum, and stays."""
     suffix = check_destination(path, (".csv", ".yaml", ".yml"))
-    if suffix != ".csv" and os.path.isfile(path) and os.access(path, os.R_OK):
+    if os.path.isfile(path) and os.access(path, os.R_OK):
         with open(path, "rb") as file:
-            if not b"independent_variables".startswith(file.read(21)):
-                raise InputError(f"{path}: exists already and is no exported table; choose another name")
+            first = file.readline(100_000).strip()
+        if first and not (b"method" in first.split(b",") if suffix == ".csv" else first == b"independent_variables:"):
+            raise InputError(f"{path}: exists already and is no exported table; choose another name")
     return suffix

@@ -50,7 +50,11 @@ class TailRatio:
         """The ratio of the two tails, at the observed threshold and at quantiles of the background-only outcomes."""
         above, below = PValue.of(with_signal, threshold), PValue.of(without, threshold)
         value, error = _ratio(with_signal, without, threshold)
-        expected, errors = zip(*(_expected(with_signal, without, p) for p in BAND_TAILS), strict=True)
+        pairs = [_expected(with_signal, without, p) for p in BAND_TAILS]
+        for k in reversed(range(len(pairs) - 1)):  # a band that no toy reached is below the next, whatever its bound
+            if pairs[k][0] == pairs[k][1] and pairs[k][0] > pairs[k + 1][0]:
+                pairs[k] = pairs[k + 1][0], pairs[k + 1][0]
+        expected, errors = zip(*pairs, strict=True)
         counts = above.toys + below.toys, above.failed_toys + below.failed_toys
         bands = tuple(np.maximum.accumulate(expected).tolist())
         uncertainties = error, above.p_error, below.p_error, errors
@@ -94,7 +98,8 @@ def _expected(with_signal: Distribution, without: Distribution, p: float) -> tup
 class CLs(Result):
     """The evidence against a signal of strength ``mu``.
 
-    ``expected`` is CLs at -2 to +2 sigma of the background-only ensemble. ``toys`` counts both hypotheses', and is 0
+    ``expected`` is CLs at -2 to +2 sigma of the background-only ensemble. A value equal to its error is an upper bound.
+    ``toys`` counts both hypotheses', and is 0
     for an exact sum. ``ensembles`` holds what each ensemble that was run gave.
     """
 

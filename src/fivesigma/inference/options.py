@@ -92,6 +92,10 @@ def prepare(
     sampler = Sampler(**subset(options, ToyOptions))
     analysis = Analysis(treated(model, options.get("treat")), truth=truth, **subset(options, DataOptions))
     analysis.seed = sampler.seed
+    if method == "asymptotic" and ensemble == "prior-predictive" and statistic == "lhc":
+        analysis.notes.append(
+            "At large counts the lhc statistic has one distribution in both ensembles, so one formula."
+        )
     if callable(asked):
         analysis.own_statistic = functools.partial(FunctionStatistic, asked, analysis.likelihood)
     return Test(analysis, sampler, statistic, ensemble, mu, alternative is not None)

@@ -105,6 +105,8 @@ def significance(
     if method in WORST_CASES:
         model = with_worst_cases(model, method, keywords)
     test = prepare(model, method, mu, keywords, methods=METHODS, rival_only=True)
+    if mu != 1 and test.statistic not in ("tevatron", "lep") and not test.has_alternative:
+        raise InputError("mu: only the tevatron and lep statistics compare with a given signal strength")
     with test.sampler:
         if discrepancy is None:
             return assess(test, method, build_statistic(test.statistic, test.analysis, 0, test.mu), beta)

@@ -7,10 +7,11 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..engine import FREE, Likelihood
-from ..errors import UntrustedResultError
+from ..errors import InputError, UntrustedResultError
 from ..model import Uniform
 from .sources import Counts, Source, auxiliary_sources, prior_sources
 
+MOST_EVENTS = 1e15
 WALL_ROUNDING = 1e-6
 """A fit on a wall may leave a yield this far below zero."""
 
@@ -56,6 +57,9 @@ class Ensemble:
         sources = auxiliary_sources(likelihood, point, ~self.drawn) + prior_sources(likelihood, data, self.drawn)
         self.sources = [source for source in sources if len(source.parameters)]
         self.means = np.maximum(likelihood.yields(point), 0)
+        for b in np.flatnonzero(~(self.means < MOST_EVENTS)):
+            where = f"{likelihood.model.source}: {likelihood.bin_name(b)}"
+            raise InputError(f"{where}: {self.means[b]:.3g} events are expected; toys go up to {MOST_EVENTS:g}")
         self.width = likelihood.n_bins + sum(source.width for source in self.sources)
         self.plain = Proposal(np.zeros((1, self.width)), np.ones(1))
 

@@ -126,7 +126,7 @@ class Run:
         if r_hat >= CONVERGED or self.drift > 1.3 * DRIFT:
             symptom = "they still drift" if r_hat < CONVERGED else f"R-hat is {r_hat:.2f}, not below {CONVERGED}"
             reason = f"the Markov chains have not converged: {symptom}"
-        diagnostics = {**facts, "r_hat": round(r_hat, 4), "largest_r_hat": round(float(r_hats.max()), 4)}
+        diagnostics = {**facts, "r_hat": round(r_hat, 4), "largest_r_hat": round(max(r_hat, float(r_hats.max())), 4)}
         return diagnostics, tuple(notes), reason
 
     def resampled(self, size: int = REPLICAS) -> Floats:

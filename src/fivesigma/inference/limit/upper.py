@@ -136,7 +136,11 @@ def _by_toys(analysis: Analysis, name: str, ensemble: str, rule: Criterion, gues
         analysis, ensemble, lambda mu: build_statistic(name, analysis, mu, 0), rule, span, bands, fineness=fineness
     )
     found = Scan(f"{ensemble} toys", question, guesses[: 1 + len(bands)], sampler).run()
-    curve = as_curve(found.strengths, found.reading.values, found.reading.value_errors[:, 0])
+    values, errors = found.reading.values.copy(), found.reading.value_errors[:, 0].copy()
+    if name == "lhc":  # up to the best fit every outcome is in the tail, which needs no estimate
+        below = np.asarray(found.strengths) <= analysis.best_strength
+        values[below, 0], errors[below] = 1, 0
+    curve = as_curve(found.strengths, values, errors)
     limits = as_limits(found.distances, found.errors, found.toys, found.failed_toys)
     return Found(limits, curve, (*found.notes, *notes.about_ties("CLs+b", found.reading.tied)), found.untrusted)
 
