@@ -57,7 +57,7 @@ class Ensemble:
         sources = auxiliary_sources(likelihood, point, ~self.drawn) + prior_sources(likelihood, data, self.drawn)
         self.sources = [source for source in sources if len(source.parameters)]
         self.means = np.maximum(likelihood.yields(point), 0)
-        for b in np.flatnonzero(~(self.means < MOST_EVENTS)):
+        for b in np.flatnonzero(~(self.means < MOST_EVENTS)).tolist():
             where = f"{likelihood.model.source}: {likelihood.bin_name(b)}"
             raise InputError(f"{where}: {self.means[b]:.3g} events are expected; toys go up to {MOST_EVENTS:g}")
         self.width = likelihood.n_bins + sum(source.width for source in self.sources)
