@@ -215,6 +215,11 @@ def test_errors_on_nothing_are_handled_bin_by_bin():
     assert [p.constraint for p in model.parameters] == [Gaussian(), Poisson(4, 4), Gaussian()]
 
 
+def test_a_yield_far_below_its_error_gets_a_gaussian_shift():
+    model = build(c=channel([1], b=sample([0.01], errors=[1]), exact=[3]))
+    assert [p.constraint for p in model.parameters] == [Gaussian()]
+
+
 def test_the_light_form_has_one_parameter_a_bin():
     samples = {"a": sample([6, 0], errors=[3, 0.5]), "b": sample(mc_counts=[4, 0], weight=2), "exact": [5, 5]}
     model = build(c=channel([9, 1], samples, mc_statistics="light"))

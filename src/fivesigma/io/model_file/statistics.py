@@ -45,13 +45,15 @@ def full(family: str, template: Template) -> tuple[list[Effect], list[Parameter]
             count, prior_events = float(template.counts[index]), 1 / bins
         else:
             count, prior_events = (content / error) * (content / error), 1.0
-        if content > 0:
+        # A gamma prior's mean is y + e^2 / y, which would make many events of a yield that weights nearly cancel.
+        scaled = content > (0 if template.counts is not None else error / 2)
+        if scaled:
             parameters.append(Parameter(name, 1.0, _POSITIVE, Poisson(count, count, prior_events), groups=GROUPS))
         elif template.counts is not None:
             parameters.append(Parameter(name, 0.0, _POSITIVE, Poisson(0.0, 1.0, prior_events), groups=GROUPS))
         else:
             parameters.append(Parameter(name, 0.0, _UNBOUNDED, Gaussian(), groups=GROUPS))
-        (factors if content > 0 else offsets)[index] = name
+        (factors if scaled else offsets)[index] = name
     return _effects(factors, offsets, template.errors), parameters
 
 
