@@ -129,7 +129,7 @@ def spectrum(bins, morph="vertical", errors=True):
 def size():
     """Targets: cost linear in bins; a horizontal morph at most 3x a vertical one."""
     for bins in (100, 1000, 10_000):
-        model, toys = spectrum(bins), 4_000_000 // bins
+        model, toys = spectrum(bins), 20_000_000 // bins
         short, long = (2 * count * plain_cls(model, count) for count in (64, 64 + toys))
         each = (long - short) / (2 * toys)
         print(f"{bins} bins, two parameters each: {short:.1f} s, then {1e9 * each / bins:.0f} ns for each toy and bin")

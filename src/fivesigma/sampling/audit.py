@@ -7,12 +7,12 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from .distribution import NO_AUDIT, Audit
-from .job import AUDIT_LEVELS, STARTS_FOR_ALL, Job, stream
+from .job import AUDIT_LEVELS, STARTS_FOR_ALL, Job, block_size, stream
 from .runner import Runner
 from .statistic import Scores
 
 AUDITED_TOYS = 192
-"""From the tail, and as many again from just below it."""
+"""From the tail, and as many again from just below it; fewer for very large models."""
 CHUNKS = 2
 BULK = 0.1
 
@@ -44,7 +44,8 @@ def _calibrate(
     groups = [rows for rows in map(np.flatnonzero, (inside, ~inside & (values >= job.window))) if len(rows)]
     if inside.all() or not groups:
         return NO_AUDIT, []
-    picks = [_pick(rows, log_weights[rows] - job.log_p, AUDITED_TOYS, rng) for rows in groups]
+    count = min(AUDITED_TOYS, block_size(job.ensemble))
+    picks = [_pick(rows, log_weights[rows] - job.log_p, count, rng) for rows in groups]
     rows, weights = (np.concatenate(parts) for parts in zip(*picks, strict=True))
     chunks = [rows[k::CHUNKS] for k in range(min(CHUNKS, len(rows)))]
     rows, weights = np.concatenate(chunks), np.concatenate([weights[k::CHUNKS] for k in range(len(chunks))])
