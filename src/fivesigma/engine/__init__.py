@@ -2,6 +2,7 @@
 
 from .covariance import Covariance, covariance
 from .fitting import LOOSE, TIGHT, Fits, Fitter
+from .hints import Hints
 from .kernels.tables import FREE, GAUSSIAN, LOG_NORMAL, POISSON
 from .likelihood import Bounds, Likelihood
 from .poisson import draw_counts
@@ -18,6 +19,7 @@ __all__ = [
     "Covariance",
     "Fits",
     "Fitter",
+    "Hints",
     "Landscape",
     "Likelihood",
     "Minimum",

@@ -58,7 +58,7 @@ def covariance(likelihood: Likelihood, point: Floats, data: Floats, bounds: Boun
     spread, shrink = np.zeros((2, len(point)))
     spread[local] = np.where(poisson, point[local] / np.sqrt(np.where(poisson, counted, 1)), likelihood.scales[local])
     spread *= likelihood.floating
-    effect = spread[local] * likelihood.slopes(point).of_locals * inside[local]
+    effect = spread[local] * likelihood.local_slopes(point) * inside[local]
     weight = data[: likelihood.n_bins] / np.maximum(likelihood.yields(point), 1e-100) ** 2
     weight /= 1 + weight * np.bincount(bins, effect**2, likelihood.n_bins)
     shrink[local] = spread[local] * effect * np.sqrt(weight[bins])

@@ -9,13 +9,16 @@ from ..arrays import Bools, Floats, Ints
 from .kernels import solver, tables
 from .kernels.lanes import LANES
 from .likelihood import Bounds, Likelihood
-from .workspace import new_search, new_work, own_hessian_items
+from .linearisation import Linearisation
+from .workspace import own_hessian_items, room_to_fit
 
 LOOSE = 2e-4
 """The accuracy in deviance that is enough for most toys."""
 TIGHT = 2e-11
 """The accuracy for observed data, and wherever a tie must be told from a near miss."""
 MOST_WELLS = 12
+SUSPECT = 6.0
+"""A deviance this far above half as much again as was predicted may be that of a poor minimum."""
 OWN_HESSIAN_BYTES = 300e6
 NOT_SHARED = tables.Shared(np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0), np.zeros(0))
 
@@ -45,14 +48,23 @@ RESCUES = (
 
 
 class Fits(NamedTuple):
-    """The results of a batch, a row for each data set. ``accuracy`` estimates how far the deviance could still fall."""
+    """The results of a batch, a row for each data set.
+
+    ``accuracy`` estimates how far the deviance could still fall, and ``slope`` is its derivative by the strength.
+    """
 
     points: Floats
     yields: Floats
     deviance: Floats
     accuracy: Floats
+    slope: Floats
     converged: Bools
     evaluations: Ints
+
+    @property
+    def bars(self) -> Floats:
+        """The deviance that a restart has to beat."""
+        return np.where(self.converged, self.deviance, np.inf)
 
     def take(self, rows: Ints | Bools | slice) -> "Fits":
         """Some of the rows."""
@@ -94,15 +106,24 @@ class Fitter:
         self._prefers_own = cheap if own_hessian is None else own_hessian
         self._affords_own = sum(own_hessian_items(layout)) * LANES * 8 < OWN_HESSIAN_BYTES
 
-    def fit(self, data: Floats, starts: Floats, bounds: Bounds, accuracy: float = LOOSE, wells: bool = True) -> Fits:
+    def fit(
+        self,
+        data: Floats,
+        starts: Floats,
+        bounds: Bounds,
+        accuracy: float = LOOSE,
+        wells: bool = True,
+        bars: Floats | None = None,
+    ) -> Fits:
         """Fit each row of ``data`` from its row of ``starts``, within its row of ``bounds``; one row serves for all.
 
-        With ``wells``, each fit goes on to the other wells of one-sided systematics that could be deeper.
+        With ``wells``, each fit goes on to the other wells of one-sided systematics that could be deeper. A fit that
+        will clearly stay above its deviance in ``bars`` ends early.
         """
         inputs = [np.atleast_2d(array) for array in (data, starts, *bounds)]
         size = np.broadcast_shapes(*(array.shape[:1] for array in inputs))[0]
-        own = self._prefers_own and self._affords_own
-        fits = self._solve(size, inputs, Stage(100 if own else 50, own), accuracy, wells)
+        own, bars = self._prefers_own and self._affords_own, np.full(size, np.inf) if bars is None else bars
+        fits = self._solve(bars, inputs, Stage(100 if own else 50, own), accuracy, wells)
         rng = np.random.default_rng(0)
         for stage in RESCUES:
             slow = np.flatnonzero(~fits.converged)
@@ -111,7 +132,7 @@ class Fitter:
             again = [array[slow] if len(array) > 1 else array for array in inputs]
             again[1] = np.where(np.isfinite(fits.deviance[slow, None]), fits.points[slow], self.likelihood.anchor)
             again[1] += stage.jitter * self.likelihood.scales * rng.standard_normal(again[1].shape)
-            retried = self._solve(len(slow), again, stage._replace(own=self._affords_own), accuracy, wells)
+            retried = self._solve(bars[slow], again, stage._replace(own=self._affords_own), accuracy, wells)
             # On a corner no gradient vanishes. A fit has converged there if it comes back to it from nearby.
             apart = np.abs(
                 np.nan_to_num(retried.deviance, posinf=1e200) - np.nan_to_num(fits.deviance[slow], posinf=-1)
@@ -122,39 +143,38 @@ class Fitter:
             fits.improve(slow, retried)
         return fits
 
-    def _solve(self, size: int, inputs: list[Floats], stage: Stage, accuracy: float, wells: bool) -> Fits:
+    def fit_toys(self, data: Floats, bounds: Bounds) -> Fits:
+        """Fit from where the linear model predicts; and from the reference too, where that ends far above its word."""
+        if not self.likelihood.n_global:
+            return self.fit(data, self.reference, bounds)
+        starts, deviance = self.linear.predict(data, bounds)
+        fits = self.fit(data, starts, bounds)
+        if len(rows := np.flatnonzero(fits.deviance > 1.5 * deviance + SUSPECT)):
+            fits.improve(rows, self.fit(data[rows], self.reference, bounds, bars=fits.bars[rows]))
+        return fits
+
+    def _solve(self, bars: Floats, inputs: list[Floats], stage: Stage, accuracy: float, wells: bool) -> Fits:
         likelihood, own = self.likelihood, stage.own or not self.likelihood.n_global
         poi, attempts = -1 if likelihood.poi is None else likelihood.poi, MOST_WELLS if wells else 1
-        shared = NOT_SHARED if own else self._inverse_fisher
+        shared = NOT_SHARED if own else self.linear.shared
         settings = tables.Settings(
             accuracy / 2, stage.evaluations, attempts, stage.bold, poi, shared, likelihood.anchor
         )
-        batch, layout = likelihood.new_batch(size, *inputs), likelihood.layout
-        solver.minimise(layout, new_work(layout), new_search(layout, own), settings, batch)
+        batch, layout = likelihood.new_batch(len(bars), *inputs), likelihood.layout
+        batch.outcomes["objective"] = bars / 2
+        solver.minimise(layout, *room_to_fit(layout, own), settings, batch)
         found = batch.outcomes
         return Fits(
             batch.points,
             batch.yields,
             2 * found["objective"],
             2 * found["accuracy"],
+            2 * found["slope"],
             found["converged"] > 0,
             found["evaluations"].astype(int),
         )
 
     @cached_property
-    def _inverse_fisher(self) -> tables.Shared:
-        """For the global parameters, with the local ones profiled. With few bins it stays in Woodbury's form."""
-        likelihood, n = self.likelihood, self.likelihood.n_global
-        scales, slopes = likelihood.scales[:n], likelihood.standard_slopes(self.reference)
-        prior = np.where(likelihood.constraints[:n] == tables.FREE, 1e-3, 1)
-        poi = likelihood.poi or 0
-        if 2 * likelihood.n_bins < n:
-            spread = slopes / prior[:, None]
-            first, diagonal = spread * scales[:, None], scales**2 / prior
-            second = np.linalg.solve(np.eye(likelihood.n_bins) + slopes.T @ spread, first.T)
-            column = diagonal * (np.arange(n) == poi) - first @ second[:, poi]
-        else:
-            first = np.linalg.inv(slopes @ slopes.T + np.diag(prior)) * np.outer(scales, scales)
-            second, diagonal, column = np.zeros((0, 0)), np.zeros(0), first[poi]
-        first, second = (np.ascontiguousarray(np.pad(m, ((0, 0), (0, -m.shape[1] % 4)))) for m in (first, second))
-        return tables.Shared(first, second, diagonal, column / column[poi])
+    def linear(self) -> Linearisation:
+        """The model about the reference."""
+        return Linearisation(self.likelihood, self.reference)

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..model import Model
 from .kernels import solver, tables
 from .layout import compile_model
-from .workspace import reused_work
+from .workspace import room_to_evaluate
 
 MOST_GLOBAL_PARAMETERS = 6000
 WALL_STIFFNESS = 30.0
@@ -87,6 +87,11 @@ class Likelihood:
         return np.repeat(np.arange(self.n_bins), self.layout.bins["last"] - self.layout.bins["first"])
 
     @cached_property
+    def local_ranks(self) -> Ints:
+        """The place of each local parameter among those of its bin."""
+        return np.arange(self.layout.first_local, len(self.names)) - self.layout.bins["first"][self.local_bins]
+
+    @cached_property
     def anchor(self) -> Floats:
         """A point with no negative yield, if the nominal one with or without its signal is such."""
         return self.nominal if self.yields(self.nominal).min() >= 0 else self.at_strength(self.nominal, 0)
@@ -94,10 +99,10 @@ class Likelihood:
     @cached_property
     def lopsided(self) -> Bools:
         """The Gaussian parameters whose two sides do not mirror each other, by an amount that some bin could show."""
-        chosen = np.flatnonzero(self.constraints[: self.n_global] == tables.GAUSSIAN)
-        shifts, centre = (np.arange(len(self.names)) == chosen[:, None]) * 1.5 * self.scales, self.yields(self.nominal)
-        sides = sum(self.yields(np.clip(self.nominal + sign * shifts, self.lower, self.upper)) for sign in (1, -1))
-        bends = np.sum((sides - 2 * centre) ** 2 / np.maximum(centre, 1), axis=1)
+        chosen, centre = np.flatnonzero(self.constraints[: self.n_global] == tables.GAUSSIAN), self.yields(self.nominal)
+        sides = (np.clip(self.nominal + shift * self.scales, self.lower, self.upper) for shift in (1.5, -1.5))
+        above, below = (self._yields_of_each(self.nominal, chosen, side) for side in sides)
+        bends = np.sum((above + below - 2 * centre) ** 2 / np.maximum(centre, 1), axis=1)
         return np.isin(np.arange(len(self.names)), chosen[bends > 0.02])
 
     def bin_name(self, b: int) -> str:
@@ -163,21 +168,18 @@ class Likelihood:
 
     def slopes(self, point: Floats) -> Slopes:
         """The derivatives of the yields at one point, by central differences over a thousandth of each scale."""
-        steps, chunk = 1e-3 * self.scales, max(1, 2_000_000 // (len(point) + self.n_bins))
-        ranges = np.minimum(self.lower, point), np.maximum(self.upper, point)
-        of_globals = np.zeros((self.n_global, self.n_bins))
-        for first in range(0, self.n_global, chunk):
-            moved = np.arange(first, min(first + chunk, self.n_global))
-            shifts = (np.arange(len(point)) == moved[:, None]) * steps
-            above, below = (np.clip(point + sign * shifts, *ranges) for sign in (1, -1))
-            of_globals[moved] = (self.yields(above) - self.yields(below)) / (above - below).sum(axis=1, keepdims=True)
-        # Yields are linear in the local parameters, so the k-th of every bin can move at once.
-        first_local = self.layout.first_local
-        rank = np.arange(first_local, len(point)) - self.layout.bins["first"][self.local_bins]
-        shifts = np.zeros((rank.max(initial=0) + 2, len(point)))
-        shifts[rank + 1, np.arange(first_local, len(point))] = 1
+        ranges, moved = (np.minimum(self.lower, point), np.maximum(self.upper, point)), np.arange(self.n_global)
+        steps = np.maximum(1e-3 * self.scales, 1e-12 * np.abs(point))
+        above, below = np.clip([point + steps, point - steps], *ranges)
+        changes = self._yields_of_each(point, moved, above) - self._yields_of_each(point, moved, below)
+        return Slopes(np.nan_to_num(changes / (above - below)[moved, None], copy=False), self.local_slopes(point))
+
+    def local_slopes(self, point: Floats) -> Floats:
+        """The derivative of each local parameter's own bin. Yields are linear in them, so all bins move at once."""
+        shifts = np.zeros((self.local_ranks.max(initial=0) + 2, len(point)))
+        shifts[self.local_ranks + 1, np.arange(self.layout.first_local, len(point))] = 1
         yields = self.yields(point + shifts)
-        return Slopes(np.nan_to_num(of_globals), (yields[1:] - yields[0])[rank, self.local_bins])
+        return np.asarray((yields[1:] - yields[0])[self.local_ranks, self.local_bins])
 
     def pull_back(self, points: Floats, weights: Floats) -> Floats:
         """The gradient of ``weights @ yields`` at each point.
@@ -205,14 +207,23 @@ class Likelihood:
 
     def fisher(self, point: Floats) -> Floats:
         """The information on the global parameters, each in units of its scale, with the local ones profiled."""
-        scaled = self.standard_slopes(point)
+        slopes = self.slopes(point)
+        scaled = slopes.of_globals * self.scales[: self.n_global, None] / self.bin_errors(point, slopes)
         return scaled @ scaled.T + np.diag(self.constraints[: self.n_global] != tables.FREE)
 
-    def standard_slopes(self, point: Floats) -> Floats:
-        """By how many of its standard deviations each bin moves when a global parameter moves by its scale."""
-        slopes, n = self.slopes(point), self.n_global
-        variance = np.maximum(self.yields(point), 0.3) + self.local_variance(slopes)
-        return slopes.of_globals * self.scales[:n, None] / np.sqrt(variance)
+    def bin_errors(self, point: Floats, slopes: Slopes) -> Floats:
+        """The standard deviation of each count, with its local parameters' share. Nearly empty bins get a floor."""
+        return np.sqrt(np.maximum(self.yields(point), 0.3) + self.local_variance(slopes))
+
+    def _yields_of_each(self, point: Floats, moved: Ints, values: Floats) -> Floats:
+        """The yields with each of some parameters in turn at its entry of ``values``."""
+        yields, size = np.empty((len(moved), self.n_bins)), 16 * max(1, 20_000 // (len(point) + self.n_bins))
+        for first in range(0, len(moved), size):
+            chosen = moved[first : first + size]
+            points = np.tile(point, (len(chosen), 1))
+            points[np.arange(len(chosen)), chosen] = values[chosen]
+            yields[first : first + size] = self.yields(points)
+        return yields
 
     @cached_property
     def _with_fixed_constraints(self) -> tables.Layout:
@@ -256,7 +267,7 @@ class Likelihood:
         points, data = np.asarray(points, float), self.observed if data is None else data
         shape = np.broadcast_shapes(points.shape[:-1], data.shape[:-1])
         batch = self.new_batch(math.prod(shape), data, points, self.lower, self.upper)
-        solver.evaluate(layout or self.layout, reused_work(self.layout), batch, profile, gradient)
+        solver.evaluate(layout or self.layout, room_to_evaluate(self.layout), batch, profile, gradient)
         deviance = 2 * batch.outcomes["objective"].reshape(shape)
         return deviance, batch.yields.reshape(*shape, self.n_bins), batch.points.reshape(*shape, len(self.names))
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..errors import UntrustedResultError
 from .fitting import LOOSE, TIGHT, Fits, Fitter
+from .hints import Hints
 from .kernels import tables
 from .likelihood import Bounds, Likelihood
 
@@ -38,26 +39,31 @@ def restart(
     bounds: Bounds,
     starts: int,
     rng: np.random.Generator,
-    hints: Floats | None = None,
+    hints: Hints | None = None,
+    given: int = 0,
 ) -> None:
-    """Improve some rows of ``fits`` from further starts. ``bounds`` has one row for all.
+    """Improve some rows of ``fits`` from further starts, after the ``given`` ones. ``bounds`` has one row for all.
 
-    Some starts are scattered. The others are the best points of other rows, which is how a minimum that is hard to
-    find, but common to many toys, spreads through the batch. Or they are ``hints``: such minima, found earlier.
+    Three starts in four follow ever more distant ``hints``, while those last. Of the rest, some are scattered. The
+    others are the best points of other rows, which is how a minimum that is hard to find spreads through the batch.
     """
-    together = max(1, min(starts, BATCH_NUMBERS // max(1, data[rows].size), max(starts // 4, 256 // max(len(rows), 1))))
+    data_of_rows, likelihood = data[rows], fitter.likelihood
+    together = max(
+        1, min(starts, BATCH_NUMBERS // max(1, data_of_rows.size), max(starts // 4, 256 // max(len(rows), 1)))
+    )
     for done in range(0, starts, together):
-        repeats = min(together, starts - done)
-        tiled = np.tile(rows, repeats)
-        points = scatter(fitter.likelihood, data[tiled], fits.points[tiled], rng)
+        numbers = given + np.arange(done, min(done + together, starts))
+        repeats, ranks = len(numbers), numbers - numbers // 4
+        hinted = (numbers % 4 < 3) & (ranks < (len(hints.owners) if hints else 0))
+        tiled = np.tile(rows, repeats - np.count_nonzero(hinted))
+        points = scatter(likelihood, data[tiled], fits.points[tiled], rng)
         lenders = rng.integers(len(fits.points), size=len(tiled))
         borrowed = (rng.random(len(tiled)) < 0.4) & (lenders != tiled) & fits.converged[lenders]
         points[borrowed] = fits.points[lenders[borrowed]]
-        if hints is not None:
-            hinted = rng.random(len(tiled)) < (0.6 if done else 0.9)
-            points[hinted] = rng.choice(hints, np.count_nonzero(hinted))
-        tried = fitter.fit(data[tiled], points, bounds)
-        ranking = np.where(tried.converged, tried.deviance, np.inf).reshape(repeats, len(rows))
+        if hints and hinted.any():
+            points = np.vstack([points, hints.starts(likelihood, data_of_rows, fits.points[rows], ranks[hinted])])
+        tried = fitter.fit(np.tile(data_of_rows, (repeats, 1)), points, bounds, bars=np.tile(fits.bars[rows], repeats))
+        ranking = tried.bars.reshape(repeats, len(rows))
         fits.improve(rows, tried.take(ranking.argmin(axis=0) * len(rows) + np.arange(len(rows))))
 
 

@@ -1,45 +1,37 @@
 """Allocates the memory that kernels work in."""
 
 import threading
+from collections.abc import Callable
 
 import numpy as np
 
+from ..arrays import Floats
 from .kernels import tables
 from .kernels.lanes import LANES
 from .kernels.tables import Layout, Search, Work
 
+KEPT_BYTES = 200e6
+"""Each thread keeps the memory for its last layout, unless that is more than this."""
+
 _LAST = threading.local()
 
-
-def _lanes(items: int, in_front: int = 0) -> tables.Table:
-    """A zeroed ``[items, LANES]`` array on a cache line, with room for ``in_front`` items before it."""
-    buffer = np.zeros((items + in_front + 2) * LANES)
-    start = -buffer.ctypes.data % 64 // 8 + in_front * LANES
-    return buffer[start : start + (items + 1) * LANES].reshape(-1, LANES)[:items]
+Sizes = dict[str, tuple[int, int]]
+"""For each ``[item, LANES]`` array, its items and those for which there is room in front of it."""
 
 
-def new_work(layout: Layout) -> Work:
-    """Room for one evaluation."""
-    bins, parameters, cells = len(layout.bins), len(layout.parameters), len(layout.cells)
-    return Work(
-        **{name: _lanes(parameters, len(layout.nodes)) for name in ("value", "gradient", "curvature", "bend")},
-        **{name: _lanes(parameters) for name in ("lower", "upper")},
-        **{name: _lanes(len(layout.rows)) for name in ("row", "partial", "adjoint")},
-        **{name: _lanes(cells) for name in ("reshaping", "content")},
-        **{name: _lanes(len(layout.samples)) for name in ("norm", "norm_adjoint")},
-        **{name: _lanes(bins) for name in ("yields", "pull", "weight", "multiplier")},
-        data=_lanes(bins + parameters),
-        load=_lanes(bins + parameters - layout.first_local),
-        scalars=_lanes(3),
-        scratch=_lanes(2 * int(np.max(layout.strips["x_bins"] + layout.strips["y_bins"], initial=0))),
-    )
+def room_to_evaluate(layout: Layout) -> Work:
+    """It holds leftovers, so every lane must be loaded anew."""
+    return Work(**_arena(layout, "work", _work_sizes)[1])
 
 
-def reused_work(layout: Layout) -> Work:
-    """The same, kept by each thread for its last layout. It holds leftovers, so every lane must be loaded anew."""
-    if getattr(_LAST, "layout", None) is not layout:
-        _LAST.layout, _LAST.work = layout, new_work(layout)
-    return _LAST.work
+def room_to_fit(layout: Layout, own_hessian: bool) -> tuple[Work, Search]:
+    """It is cleared, so that no fit depends on what its thread did before."""
+    name = "own search" if own_hessian else "search"
+    arenas = _arena(layout, "work", _work_sizes), _arena(layout, name, lambda _: _search_sizes(layout, own_hessian))
+    for buffer, _ in arenas:
+        buffer.fill(0)
+    records = {"lanes": np.zeros(LANES, tables.LANE), "flips": np.zeros((LANES, tables.FLIPS), tables.FLIP)}
+    return Work(**arenas[0][1]), Search(**arenas[1][1], **records)
 
 
 def own_hessian_items(layout: Layout) -> tuple[int, int]:
@@ -47,19 +39,54 @@ def own_hessian_items(layout: Layout) -> tuple[int, int]:
     return layout.first_local * len(layout.bins), (min(layout.n_global, len(layout.bins)) + 1) ** 2
 
 
-def new_search(layout: Layout, own_hessian: bool) -> Search:
-    """Room for the solver."""
+def _arena(layout: Layout, name: str, sizes_of: Callable[[Layout], Sizes]) -> tuple[Floats, dict[str, Floats]]:
+    """One buffer, and the arrays in it, each on a cache line."""
+    if getattr(_LAST, "layout", None) is not layout:
+        _LAST.layout, _LAST.arenas = layout, {}
+    if name in _LAST.arenas:
+        return _LAST.arenas[name]
+    sizes = sizes_of(layout)
+    buffer = np.zeros((sum(map(sum, sizes.values())) + len(sizes) + 1) * LANES)
+    arrays, start = {}, -buffer.ctypes.data % 64 // 8
+    for key, (items, in_front) in sizes.items():
+        start += in_front * LANES
+        arrays[key] = buffer[start : start + (items + 1) * LANES].reshape(-1, LANES)[:items]
+        start += (items + 1) * LANES
+    if buffer.nbytes < KEPT_BYTES:
+        _LAST.arenas[name] = buffer, arrays
+    return buffer, arrays
+
+
+def _work_sizes(layout: Layout) -> Sizes:
+    bins, parameters = len(layout.bins), len(layout.parameters)
+    items = {
+        "lower upper": parameters,
+        "row partial adjoint": len(layout.rows),
+        "reshaping content": len(layout.cells),
+        "norm norm_adjoint": len(layout.samples),
+        "yields pull weight multiplier": bins,
+        "data": bins + parameters,
+        "load": bins + parameters - layout.first_local,
+        "scalars": 3,
+        "scratch": 2 * int(np.max(layout.strips["x_bins"] + layout.strips["y_bins"], initial=0)),
+    }
+    return _each(items) | dict.fromkeys(("value", "gradient", "curvature", "bend"), (parameters, len(layout.nodes)))
+
+
+def _search_sizes(layout: Layout, own_hessian: bool) -> Sizes:
     n, bins = layout.n_global, len(layout.bins)
     jacobian, matrix = own_hessian_items(layout) if own_hessian else (0, 0)
-    return Search(
-        **{name: _lanes(n) for name in ("point", "gradient", "direction", "free", "scaling")},
-        **{name: _lanes(tables.MEMORY * n) for name in ("steps", "changes")},
-        lanes=np.zeros(LANES, tables.LANE),
-        flips=np.zeros((LANES, tables.FLIPS), tables.FLIP),
-        signals=_lanes(9),
-        coefficients=_lanes(2 * tables.MEMORY),
-        vector=_lanes(2 * n + 3),
-        spare=_lanes(bins + 3),
-        jacobian=_lanes(jacobian, len(layout.nodes) * bins * own_hessian),
-        matrix=_lanes(matrix),
-    )
+    items = {
+        "point gradient direction free scaling": n,
+        "steps changes": tables.MEMORY * n,
+        "signals": 9,
+        "coefficients": 2 * tables.MEMORY,
+        "vector": 2 * n + 3,
+        "spare": bins + 3,
+        "matrix": matrix,
+    }
+    return _each(items) | {"jacobian": (jacobian, len(layout.nodes) * bins * own_hessian)}
+
+
+def _each(items: dict[str, int]) -> Sizes:
+    return {name: (count, 0) for names, count in items.items() for name in names.split()}

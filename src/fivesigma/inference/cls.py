@@ -204,10 +204,8 @@ def tail_ratio(analysis: Analysis, statistic: TestStatistic, mu: float, ensemble
         without = sampler.pilot(f"{ensemble} toys without signal", analysis.ensemble(ensemble, 0), statistic, threshold)
         bands = [] if sampler.is_coarse else without.quantiles((*BAND_TAILS, *AUDITED_QUANTILES))
         label = f"{ensemble} toys with signal {mu:g}"
-        pilots = [
-            sampler.pilot(label, analysis.ensemble(ensemble, mu), statistic, threshold, bands[: len(BANDS)]),
-            without,
-        ]
+        toys, taught = analysis.ensemble(ensemble, mu), without.job.statistic
+        pilots = [sampler.pilot(label, toys, taught, threshold, bands[: len(BANDS)]), without]
         for pilot in pilots:
             pilot.audit_also(list(dict.fromkeys(bands[len(BANDS) :])), BAND_DOUBT)
         distributions = sampler.run(pilots)

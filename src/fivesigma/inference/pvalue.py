@@ -96,7 +96,7 @@ def starting_at(statistic: Statistic, point: Floats) -> Statistic:
     """The same statistic, for toys that are drawn far from the fit to the data."""
     if isinstance(statistic, LikelihoodRatio):
         statistic = copy.copy(statistic)
-        statistic.start, statistic.fitter = point, Fitter(statistic.fitter.likelihood, point)
+        statistic.fitter = Fitter(statistic.fitter.likelihood, point)
     return statistic
 
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..engine import TIGHT, Bounds, Fits, Fitter, Landscape, restart
+from ..engine import LOOSE, TIGHT, Bounds, Fits, Fitter, Hints, Landscape, restart
 from ..sampling import Scores, Statistic
 from .analysis import Analysis, choice
 
 STATISTICS = ("lhc", "tevatron", "lep", "count")
-MOST_HINTS = 192
+CLEARLY = 0.2
+"""In standard deviations: a held fit that leans this far to the side that does not count needs no rival."""
 
 
 class Observation(NamedTuple):
@@ -41,6 +42,10 @@ class TestStatistic(Statistic):
         scores = self._score_landscape(landscape)
         return Observation(float(scores.values[0]), float(scores.errors[0]), scores.gradient(np.arange(1))[0])
 
+    def taught_by(self, other: Statistic) -> "TestStatistic":
+        """The same statistic, knowing what one for a nearby signal strength has learned from its audits."""
+        return self
+
     def _score_landscape(self, landscape: Landscape) -> Scores:
         return self(landscape.data[None])
 
@@ -67,11 +72,17 @@ class Linear(TestStatistic):
 
 
 class RatioScores(Scores):
-    """Scores from a ``held`` fit at the tested strength and a ``rival`` one, which seed each other in an audit."""
+    """Scores from a ``held`` fit at the tested strength and a ``rival`` one, which seed each other in an audit.
 
-    def __init__(self, ratio: "LikelihoodRatio", data: Floats, held: Fits, rival: Fits) -> None:
+    Where the rival was ``spared``, it is a copy of the held fit.
+    """
+
+    def __init__(
+        self, ratio: "LikelihoodRatio", data: Floats, held: Fits, rival: Fits, spared: Bools | None = None
+    ) -> None:
         self.ratio, self.data, self.held, self.rival = ratio, data, held, rival
-        self.discoveries: list[Floats] = []
+        self.spared = np.zeros(len(data), bool) if spared is None else spared
+        self.discoveries: tuple[list[Hints], list[Hints]] = [], []
         self._update()
 
     def polish(self, rows: Ints) -> None:
@@ -92,24 +103,25 @@ class RatioScores(Scores):
             above = self.values[rows] >= threshold
             matters = ~above & (self.held.deviance[rows] >= threshold) if which else above
             for group, lacking in self._lacking(which, rows[matters], starts):
-                self._restart(which, group, lacking, rng)
+                self._restart(which, group, lacking, rng, starts - lacking)
 
-    def _restart(self, which: int, rows: Ints, starts: int, rng: np.random.Generator) -> None:
+    def _restart(self, which: int, rows: Ints, starts: int, rng: np.random.Generator, given: int = 0) -> None:
         """Restart the held fit (0) or the rival (1): from the other one and afresh. What it gains seeds the other."""
         if starts == 0 or len(rows) == 0:
             return
-        fitter, (fits, bounds), (other, other_bounds) = (
-            self.ratio.fitter,
-            self._pairs()[which],
-            self._pairs()[1 - which],
-        )
-        before = fits.deviance[rows]
-        if which == 0:  # the rival fit began at the held one
-            fits.improve(rows, fitter.fit(self.data[rows], other.points[rows], bounds))
-        restart(fitter, self.data, fits, rows, bounds, starts, rng, self.ratio.hints)
-        self.discoveries.append(fits.points[rows[fits.deviance[rows] < before - 0.1]])
+        fitter, hints = self.ratio.fitter, self.ratio.hints
+        (fits, bounds), (other, other_bounds) = self._pairs()[which], self._pairs()[1 - which]
+        if which == 1 and len(late := rows[self.spared[rows]]):
+            fits.improve(late, fitter.fit(self.data[late], other.points[late], bounds))
+            self.spared[late] = False
+        before, places = fits.deviance[rows], fits.points[rows]
+        if which == 0 and given == 0:  # the rival fit began at the held one
+            fits.improve(rows, fitter.fit(self.data[rows], other.points[rows], bounds, bars=fits.bars[rows]))
+        restart(fitter, self.data, fits, rows, bounds, starts, rng, hints[which] or hints[1 - which], given)
+        lower = fits.deviance[rows] < before - 0.1
+        self.discoveries[which].append(Hints.of(self.data[rows[lower]], places[lower], fits.points[rows[lower]]))
         if len(rows := rows[fits.deviance[rows] < before - 1e-3]):
-            other.improve(rows, fitter.fit(self.data[rows], fits.points[rows], other_bounds))
+            other.improve(rows, fitter.fit(self.data[rows], fits.points[rows], other_bounds, bars=other.bars[rows]))
         self._update()
 
     def gradient(self, rows: Ints) -> Floats:
@@ -136,26 +148,52 @@ class LikelihoodRatio(TestStatistic):
     """The deviance at the tested strength minus that of a rival fit, with all nuisances fitted in both."""
 
     fitted = True
-    hints: Floats | None = None
+    hints: tuple[Hints | None, Hints | None] = None, None
+    """For the held fit, and for the rival."""
 
     def __init__(self, analysis: Analysis, tested: float, rival: float | None) -> None:
         self.tested, self.rival = tested, rival
-        self.start = analysis.observed.at(tested).point
-        self.fitter = Fitter(analysis.likelihood, self.start)
+        self.fitter = Fitter(analysis.likelihood, analysis.observed.at(tested).point)
         self.held_bounds = analysis.likelihood.bounds(tested)
         self.rival_bounds = analysis.likelihood.bounds(rival, uncapped=analysis.uncapped)
 
     def __call__(self, data: Floats) -> RatioScores:
-        held = self.fitter.fit(data, self.start, self.held_bounds)
-        return RatioScores(self, data, held, self.fitter.fit(data, held.points, self.rival_bounds))
+        held = self.fitter.fit_toys(data, self.held_bounds)
+        rows, rival = np.flatnonzero(~(spared := self.spares_rival(held))), Fits._make(map(np.copy, held))
+        for column, fitted in zip(rival, self.fit_rival(data[rows], held.take(rows)), strict=True):
+            column[rows] = fitted
+        return RatioScores(self, data, held, rival, spared)
 
-    def taught(self, audited: Sequence[Scores]) -> Statistic:
-        found = [points for scores in audited if isinstance(scores, RatioScores) for points in scores.discoveries]
-        if not sum(map(len, found)):
-            return self
+    def spares_rival(self, held: Fits) -> Bools:
+        """Where the held fit alone decides the value."""
+        return np.zeros(len(held.points), bool)
+
+    def fit_rival(self, data: Floats, held: Fits) -> Fits:
+        """The rival fits, from where the held ones point. A free one never ends above its held one."""
+        linear, bounds, poi = self.fitter.linear, self.rival_bounds, self.fitter.likelihood.poi
+        aims = self.tested - np.nan_to_num(held.slope, posinf=0, neginf=0) * linear.strength_error**2 / 2
+        rival = self.fitter.fit(
+            data, linear.follow(held.points, aims.clip(bounds.lower[poi], bounds.upper[poi])), bounds
+        )
+        if self.rival is None and len(rows := np.flatnonzero(rival.deviance > held.deviance + 10 * LOOSE)):
+            rival.improve(rows, self.fitter.fit(data[rows], held.points[rows], bounds))
+        return rival
+
+    def taught(self, audited: Sequence[Scores]) -> "LikelihoodRatio":
+        found = [scores.discoveries for scores in audited if isinstance(scores, RatioScores)]
+        held, rival = ([*filter(None, [self.hints[k]]), *(one for both in found for one in both[k])] for k in (0, 1))
         taught = copy.copy(self)
-        taught.hints = np.vstack(found if self.hints is None else [self.hints, *found])[-MOST_HINTS:]
+        taught.hints = Hints.joined(held), Hints.joined(rival)
         return taught
+
+    def taught_by(self, other: Statistic) -> "LikelihoodRatio":
+        taught = copy.copy(self)
+        taught.hints = other.hints if isinstance(other, LikelihoodRatio) else self.hints
+        return taught
+
+    @property
+    def is_taught(self) -> bool:
+        return any(self.hints)
 
     @abstractmethod
     def combine(self, difference: Floats, errors: Floats, rival_points: Floats) -> tuple[Floats, Floats]:
@@ -192,6 +230,10 @@ class ProfileRatio(LikelihoodRatio):
     def __init__(self, analysis: Analysis, tested: float, side: int, signed: bool = False) -> None:
         super().__init__(analysis, tested, None)
         self.side, self.signed = side, signed
+
+    def spares_rival(self, held: Fits) -> Bools:
+        leaning = self.side * held.slope * self.fitter.linear.strength_error / 2
+        return (leaning > CLEARLY) & held.converged & (not self.signed)
 
     def combine(self, difference: Floats, errors: Floats, rival_points: Floats) -> tuple[Floats, Floats]:
         other_side = self.side * (rival_points[:, self.fitter.likelihood.poi] - self.tested) < 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from .distribution import NO_AUDIT, Audit
-from .job import AUDIT_LEVELS, STARTS_FOR_ALL, Job, block_size, stream
+from .job import AUDIT_LEVELS, Job, block_size, stream
 from .runner import Runner
 from .statistic import Scores
 
@@ -20,14 +20,17 @@ BULK = 0.1
 def with_audit(job: Job, data: Floats, values: Floats, log_weights: Floats, allowed: float, runner: Runner) -> Job:
     """The job with the fewest starts after which four times as many, and at least 16, move ``allowed`` of the tail.
 
-    If it needs any, its statistic first learns where the hidden minima are, which makes few starts go far.
+    If it needs any, its statistic first learns where the hidden minima are, which makes few starts go far. One that
+    has already been taught goes on learning.
     """
-    audit, scores = _calibrate(job, data, values, log_weights, allowed, runner, "first", AUDIT_LEVELS[:4])
-    if audit.starts or audit.overturned > allowed:
-        levels = AUDIT_LEVELS if allowed <= 0.02 else AUDIT_LEVELS[:-1]
+    if not job.statistic.is_taught:
+        audit, scores = _calibrate(job, data, values, log_weights, allowed, runner, "first", AUDIT_LEVELS[:4])
+        if not audit.starts and audit.overturned <= allowed:
+            return replace(job, audit=audit)
         job = replace(job, statistic=job.statistic.taught(scores))
-        audit, _ = _calibrate(job, data, values, log_weights, allowed, runner, "second", levels)
-    return replace(job, audit=audit)
+    levels = AUDIT_LEVELS if allowed <= 0.02 else AUDIT_LEVELS[:-1]
+    audit, scores = _calibrate(job, data, values, log_weights, allowed, runner, "second", levels)
+    return replace(job, audit=audit, statistic=job.statistic.taught(scores))
 
 
 def _calibrate(
@@ -76,15 +79,18 @@ def _calibrate(
         unmoved = np.all(np.abs(history - history[-1]) <= margin)
         if (level == 2 and unmoved) or (level > 2 and overturned[enough] <= allowed):
             break
-    audit, k = Audit(AUDIT_LEVELS[enough], float(overturned[enough])), AUDIT_LEVELS.index(STARTS_FOR_ALL)
-    audit = audit._replace(idle=bool(np.all(moves[0] <= 10 * margin)))
+    audit = Audit(AUDIT_LEVELS[enough], float(overturned[enough]), idle=bool(np.all(moves[0] <= 10 * margin)))
     # In the bulk, later starts go only to toys near enough the threshold to cross it. A rare tail has fakes anywhere.
-    if enough > k and job.log_p > math.log(BULK):
+    least_cost = float(audit.starts)
+    for k in range(1, min(enough, 3)) if job.log_p > math.log(BULK) else ():
         distance = np.abs(outcomes[k] - job.threshold)
         for reach in near * 0.7 ** np.arange(-4, 8):
             beyond = np.where(close[k], np.maximum(crossed[k] - reach / near, 0), crossed[k] * (distance > reach))
-            if (missed := float(overturned[enough] + beyond @ shares[k])) <= allowed:
-                audit = audit._replace(overturned=missed, reach=float(reach))
+            missed = float(overturned[enough] + beyond @ shares[k])
+            cost = AUDIT_LEVELS[k] + (audit.starts - AUDIT_LEVELS[k]) * np.average(distance <= reach, weights=weights)
+            if missed <= allowed and cost < least_cost:
+                audit = audit._replace(overturned=missed, reach=float(reach), for_all=AUDIT_LEVELS[k])
+                least_cost = cost
     return audit, scores
 
 

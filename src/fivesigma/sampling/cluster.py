@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from ..engine import Likelihood
 from ..errors import InputError, UntrustedResultError
 from ..version import __version__
-from .workers import Workers, usable_cores
+from .workers import Workers, keep_freed_memory, usable_cores
 
 CONNECT_SECONDS = 4
 TASK_SECONDS = 0.5
@@ -196,6 +196,7 @@ def run_task(version: str, names: list[str], item: Any, *contents: bytes | None)
         def persistent_load(self, name: str) -> Any:
             return _unpacked[name]
 
+    keep_freed_memory()
     with _unpacking:
         for name, content in zip(names, contents, strict=True):
             if name not in _unpacked:

@@ -53,7 +53,7 @@ def relative_error_per_sigma(log_p: float) -> float:
 class Audit(NamedTuple):
     """The further ``starts`` that the fits of toys got, and the share of the tail that yet more still overturned.
 
-    Past the first few starts, only toys within ``reach`` of the threshold go on. An ``idle`` audit is one in
+    Past the first ``for_all``, only toys within ``reach`` of the threshold go on. An ``idle`` audit is one in
     which no start moved anything.
     """
 
@@ -61,6 +61,7 @@ class Audit(NamedTuple):
     overturned: float = 0.0
     reach: float = math.inf
     idle: bool = False
+    for_all: int = 0
 
 
 NO_AUDIT = Audit()

@@ -18,7 +18,6 @@ HEAVY = 4.0
 """Without an audit, a toy gets a further start for each such multiple of the tail's probability in its weight."""
 AUDIT_LEVELS = (0, 1, 4, 16, 64, 256)
 """The numbers of further starts that a toy can get."""
-STARTS_FOR_ALL = 4
 
 
 def stream(seed: int, label: str, index: int = 0) -> np.random.Generator:
@@ -69,7 +68,7 @@ class Job:
         """Look for the better minima that would move toys across the threshold."""
         if self.audit.starts:
             rows = np.flatnonzero(scores.values >= self.window)
-            scores.audit_across(self.threshold, rows, min(self.audit.starts, STARTS_FOR_ALL), rng)
+            scores.audit_across(self.threshold, rows, self.audit.for_all, rng)
             rows = rows[np.abs(scores.values[rows] - self.threshold) <= self.audit.reach]
             scores.audit_across(self.threshold, rows, self.audit.starts, rng)
         self.audit_heavy(toys, scores, rng)

@@ -16,7 +16,7 @@ from .encoding import encode
 from .job import Job
 from .progress import ProgressBar
 from .tally import Tally
-from .workers import Threads, Workers, usable_cores
+from .workers import Threads, Workers, keep_freed_memory, usable_cores
 
 T = TypeVar("T")
 
@@ -33,6 +33,7 @@ class Runner:
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
+        keep_freed_memory()
         self.batch = CURRENT.get() or Batch()
         self._stack.enter_context(threadpool_limits(1, user_api="blas"))
         self._stack.callback(self._bar.close)

@@ -124,7 +124,9 @@ class Normals(Source):
         return x
 
     def value(self, x: Floats) -> Floats:
-        return self.centre + self.sigma * x
+        values = self.sigma * x
+        values += self.centre
+        return values
 
     def place(self, values: Floats) -> Floats:
         x = np.zeros_like(values)

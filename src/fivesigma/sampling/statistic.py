@@ -48,6 +48,11 @@ class Statistic(ABC):
     fitted = False
     """Whether it rests on fits, which are then audited."""
 
+    @property
+    def is_taught(self) -> bool:
+        """Whether it has learned from an audit."""
+        return False
+
     @abstractmethod
     def __call__(self, data: Floats) -> Scores:
         """Score a batch of data sets."""

@@ -1,7 +1,10 @@
 """Keeps workers busy with tasks, a few ahead of a consumer that may stop at any time."""
 
+import ctypes
+import functools
 import os
 import queue
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -11,11 +14,24 @@ from typing import Any
 POLL_SECONDS = 0.2
 RECOUNT_SECONDS = 1.0
 """Workers come and go, so they are counted this often."""
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def usable_cores() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Raise glibc's thresholds to the most that it would choose by itself.
+
+    Otherwise, and always in a Dask worker, each block's arrays go back to the system and are faulted in again for the
+    next, which costs a tenth to a third of the time.
+    """
+    if sys.platform == "linux" and "CS_GNU_LIBC_VERSION" in os.confstr_names:
+        for option, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 64 << 20)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 class Workers(ABC):

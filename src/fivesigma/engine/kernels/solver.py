@@ -38,6 +38,8 @@ from .wells import LEAST_GAIN, list_other_wells, rate_other_wells
 
 STALLED_ACCURACY = 5e-3
 """A fit that can go no lower, as on a corner, has converged if it expected to gain less than this."""
+HOPELESS, NEGLIGIBLE = 0.1, 0.01
+"""A restart ends early if it expects to gain only this share of its way down to a negligible lead over its bar."""
 FINISHED, RELOAD = -1, -2
 """Phases that last only until the end of an iteration."""
 
@@ -130,7 +132,8 @@ def _plan_steps(layout: Layout, work: Work, search: Search, settings: Settings) 
             stalled = lane.restarted >= 2
             if stalled:
                 expected = min(expected, abs(0.5 * lane.slope))
-            settled = expected < settings.tolerance or (stalled and expected < STALLED_ACCURACY)
+            tolerance = max(settings.tolerance, HOPELESS * (lane.objective - lane.bar + NEGLIGIBLE))
+            settled = expected < tolerance or (stalled and expected < STALLED_ACCURACY)
             lane.phase, lane.step, lane.tries, lane.slope = SEARCHING, signals[LONGEST, i], 0, signals[SLOPE, i]
             lane.low, lane.low_objective, lane.low_slope = 0, lane.objective, lane.slope
             lane.accuracy = expected + violation
@@ -141,7 +144,7 @@ def _plan_steps(layout: Layout, work: Work, search: Search, settings: Settings) 
                 for p in range(layout.n_global):
                     halfway = 0.6 * work.value[p, i] + 0.4 * settings.anchor[p]
                     search.point[p, i] = min(max(halfway, work.lower[p, i]), work.upper[p, i])
-            elif violation > settings.tolerance and (settled or expected < 1e-2 * violation):
+            elif violation > tolerance and (settled or expected < 1e-2 * violation):
                 for b in range(len(layout.bins)):
                     work.multiplier[b, i] = 1 - work.pull[b, i] if work.data[b, i] == 0 else 0
                 work.scalars[STIFFENING, i] = min(3 * work.scalars[STIFFENING, i], 1e3)
@@ -167,6 +170,7 @@ def _record(layout: Layout, work: Work, search: Search, settings: Settings, batc
     lane.attempts += 1
     if gain > (0 if lane.converged else STALLED_ACCURACY):
         outcome.objective, outcome.accuracy, outcome.converged = objective, lane.accuracy, lane.converged
+        outcome.slope = work.gradient[settings.poi, i] if settings.poi >= 0 else 0
         _from_lane(work.value, i, batch.points, lane.fit)
         _from_lane(work.yields, i, batch.yields, lane.fit)
     if gain > 1e-3 and lane.converged and settings.max_attempts > 1:
@@ -192,7 +196,8 @@ def _load(layout: Layout, work: Work, search: Search, batch: Batch, i: int, fit:
         if fit < LANES or len(batch.lower) > 1:
             _to_lane(batch.lower, fit, work.lower, i)
             _to_lane(batch.upper, fit, work.upper, i)
-        lane.fit, lane.attempts, lane.flip = fit, 0, FLIPS
+        lane.fit, lane.attempts, lane.flip, lane.bar = fit, 0, FLIPS, math.inf
+    lane.bar = min(lane.bar, batch.outcomes[fit].objective)
     for p in range(layout.first_local):
         x = work.value[p, i]
         if layout.parameters[p].kinked and abs(x) < KINK:

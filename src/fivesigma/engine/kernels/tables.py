@@ -110,16 +110,19 @@ MEMORY = 3
 FLIPS = 4
 """The number of other wells that it tries from one minimum."""
 
-OUTCOME = record("converged evaluations", "objective accuracy")
+OUTCOME = record("converged evaluations", "objective accuracy slope")
 LANE = record(
     "fit phase evaluations converged tries restarted confirmed attempts flip",
-    "objective accuracy slope step low low_objective low_slope high high_objective high_slope",
+    "objective accuracy bar slope step low low_objective low_slope high high_objective high_slope",
 )
 FLIP = record("parameter", "gain target")
 
 
 class Batch(NamedTuple):
-    """Fits to make, one a row, and their results. ``starts``, ``lower`` and ``upper`` may have one row for all."""
+    """Fits to make, one a row, and their results. ``starts``, ``lower`` and ``upper`` may have one row for all.
+
+    On entry, an outcome's objective is the bar that its fit is meant to get under.
+    """
 
     data: Table
     starts: Table

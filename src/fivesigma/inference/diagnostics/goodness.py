@@ -58,13 +58,12 @@ class Distance(Statistic):
     fitted = True
 
     def __init__(self, analysis: Analysis) -> None:
-        self.start = analysis.observed.free().point
-        self.fitter = Fitter(analysis.likelihood, self.start)
+        self.fitter = Fitter(analysis.likelihood, analysis.observed.free().point)
         self.bounds = analysis.likelihood.bounds(uncapped=analysis.uncapped)
         self.channels = channel_bins(analysis.model)
 
     def __call__(self, data: Floats) -> DistanceScores:
-        return DistanceScores(self, data, self.fitter.fit(data, self.start, self.bounds))
+        return DistanceScores(self, data, self.fitter.fit_toys(data, self.bounds))
 
     @abstractmethod
     def measure(self, data: Floats, fits: Fits) -> tuple[Floats, Floats]:

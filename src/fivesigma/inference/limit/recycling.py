@@ -144,7 +144,7 @@ class Recycling:
             else:
                 scores = _score(node, data)
                 scores.audit(np.arange(len(data)), min(self.starts, 1), rng)
-                scores.audit(node.at_risk(scores.values), max(self.starts - 1, 0), rng)
+                scores.audit(node.at_risk(scores.values), self.starts if self.starts > 1 else 0, rng)
             if node.statistic.fitted:
                 scores.audit(np.flatnonzero(scores.failed), 16, rng)
                 near = np.abs(scores.values - node.threshold) < NEAR_THRESHOLD + scores.errors
@@ -157,11 +157,13 @@ class Recycling:
     ) -> RatioScores:
         """Scores from those at a neighbouring node. Its search carries over, so fewer further starts are needed."""
         fitter, bounds, data, rival = statistic.fitter, statistic.held_bounds, last.data, last.rival
-        held = fitter.fit(data, last.held.points, bounds)
+        held = fitter.fit(data, fitter.linear.follow(last.held.points, node.mu), bounds)
         if len(rows := node.at_risk(RatioScores(statistic, data, held, rival).values)):
             for start in node.minima if self.starts or len(node.minima) > 1 else ():
-                held.improve(rows, fitter.fit(data[rows], start, bounds))
-            restart(fitter, data, held, rows, bounds, max(min(self.starts, 4), self.starts // 4), rng)
+                held.improve(rows, fitter.fit(data[rows], start, bounds, bars=held.bars[rows]))
+            restart(
+                fitter, data, held, rows, bounds, max(min(self.starts, 4), self.starts // 4), rng, statistic.hints[0]
+            )
         if statistic.rival is None and len(stuck := np.flatnonzero(held.deviance < rival.deviance - 0.01)):
             rival.improve(stuck, fitter.fit(data[stuck], held.points[stuck], statistic.rival_bounds))
         return RatioScores(statistic, data, held, rival)
@@ -171,10 +173,10 @@ def _score(node: Node, data: Floats) -> Scores:
     statistic, rows = node.statistic, np.arange(len(data))
     if not isinstance(statistic, LikelihoodRatio):
         return statistic(data)
-    held, *others = (statistic.fitter.fit(data, start, statistic.held_bounds) for start in node.minima)
-    for other in others:
-        held.improve(rows, other)
-    rival = statistic.fitter.fit(data, held.points, statistic.rival_bounds)
+    held = statistic.fitter.fit_toys(data, statistic.held_bounds)
+    for start in node.minima[1:]:
+        held.improve(rows, statistic.fitter.fit(data, start, statistic.held_bounds, bars=held.bars))
+    rival = statistic.fit_rival(data, held)
     if node.best is not None:
         rival.improve(rows, statistic.fitter.fit(data, node.best, statistic.rival_bounds))
     return RatioScores(statistic, data, held, rival)

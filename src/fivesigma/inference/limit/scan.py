@@ -173,12 +173,14 @@ class Scan:
             self.guesses = np.clip(found, *question.span)
             if self._brackets(distances):
                 break
-        audits = [pilot.audit]
+        pilots = [pilot]
         if self.background and len(question.bands):  # toys without signal may have other minima than those with it
             statistic = nodes[int(np.argmin(np.abs(distances - self.guesses[2])))].statistic
             label, threshold = f"{self.label}: audit without signal", float(self._thresholds(statistic)[2])
-            audits.append(sampler.pilot(label, self.background, statistic, threshold).job.audit)
-        return distances, replace(job, starts=max(audits).starts), grids, max(audits)
+            pilots.append(sampler.pilot(label, self.background, statistic.taught_by(pilot.statistic), threshold).job)
+        audit = max(one.audit for one in pilots)
+        nodes = tuple(replace(node, statistic=node.statistic.taught_by(pilots[-1].statistic)) for node in nodes)
+        return distances, replace(job, nodes=nodes, starts=audit.starts), grids, audit
 
     def _lattice(self) -> Floats:
         """The distances within a step or two of each guess."""
