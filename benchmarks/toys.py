@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ import peers
 
 import fivesigma
 
-FILES = Path(os.environ.get("FIVESIGMA_DATA", "data")) / "histfactory"
+FILES = Path(os.environ.get("FIVESIGMA_DATA", "data")).resolve() / "histfactory"
 PUBLISHED = ("sbottom", "3L", "2L2J", "stau", "1Lbb", "ttZ", "4top")
 EXCESS_SECONDS = {"sbottom": 10, "3L": 10, "2L2J": 10, "4top": 10, "1Lbb": 60, "stau": 60}
 TOYS = 100_000
@@ -32,10 +31,14 @@ main()
 """
 
 
-def shell(*arguments, **environment):
+def shell(*arguments, timeout=None, cwd=None, **environment):
     """Run a command of fivesigma. Returns its wall time, its peak memory in MB (on Linux), and its output."""
     command, start = [sys.executable, "-c", MEASURED, *map(str, arguments)], time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | environment, timeout=timeout, cwd=cwd
+    )
+    if done.returncode not in (0, 3):
+        raise RuntimeError(done.stderr.splitlines()[0])
     peak = re.search(r"VmHWM:\s*(\d+)", done.stderr)
     return time.perf_counter() - start, int(peak[1]) / 1024 if peak else np.nan, done.stdout
 
@@ -48,18 +51,14 @@ def plain_cls(model, toys, threads=1, **options):
 
 
 def peer_seconds(peer, name):
-    try:
-        found = peers.run(peer, "toys", FILES / f"{name}.json", PEER_SECONDS, PEER_TIMEOUT)
-    except (RuntimeError, subprocess.TimeoutExpired) as error:
-        print(f"{peer} on {name}: {str(error).splitlines()[0][:100]}", file=sys.stderr)
-        return None
+    found = peers.run(peer, "toys", FILES / f"{name}.json", PEER_SECONDS, PEER_TIMEOUT)
     return found and min(found["seconds"], found["cpu_seconds"])
 
 
 def rates():
     """Targets: a geometric mean of 500x, none under 100x, and 50x on many-bins."""
     names, ratios = (*PUBLISHED, "many-bins"), {}
-    with ThreadPoolExecutor(min(2, os.cpu_count())) as pool:
+    with peers.one_core_each() as pool:
         theirs = {(peer, name): pool.submit(peer_seconds, peer, name) for peer in peers.TASKS for name in names}
     print("| Model | fivesigma |", " | ".join(peers.TASKS), "| Ratio to the fastest |")
     for name in names:

@@ -15,6 +15,10 @@ LIMIT_TOLERANCE = 1e-3
 HIGHEST_MU = 100.0
 """Files often bound the signal strength below its limit, so every peer gets the range from 0 to this."""
 
+LONG_CALL = 15
+"""A first call that takes so many seconds is the measurement, not a warm-up."""
+SCAN = [k / 20 for k in range(61)]
+
 STARTED = time.perf_counter()
 
 # On import, which the scripts do before their libraries size their thread pools.
@@ -23,29 +27,36 @@ if hasattr(os, "sched_setaffinity"):
 
 
 class Job:
-    """One measurement, as the command line asks for it."""
+    """The measurements that the command line asks for."""
 
     def __init__(self, peer: str, version: str, tasks: Sequence[str], optimizers: Sequence[str] = ("own",)) -> None:
         parser = argparse.ArgumentParser(description=f"Time {peer} on one core, and print a line of JSON.")
         parser.add_argument("workspace", type=Path, help="a HistFactory JSON file")
         parser.add_argument("budget", type=float, help="seconds to spend timing")
-        parser.add_argument("--task", choices=tasks, default="toys")
+        parser.add_argument("--task", choices=tasks, nargs="+", default=["toys"])
         parser.add_argument("--optimizer", choices=optimizers, default=optimizers[0])
         arguments = parser.parse_args()
-        self.task, self.budget, self.optimizer = arguments.task, arguments.budget, arguments.optimizer
+        self.tasks, self.budget, self.optimizer = arguments.task, arguments.budget, arguments.optimizer
         self.workspace = json.loads(arguments.workspace.read_bytes())
-        self.facts = {"peer": peer, "version": version, "task": self.task, "model": arguments.workspace.stem}
+        self.facts = {"peer": peer, "version": version, "model": arguments.workspace.stem}
         self.facts["optimizer"] = self.optimizer
         config = self.workspace["measurements"][0]["config"]
         settings = {entry["name"]: entry for entry in config["parameters"]}
         settings[config["poi"]] = {"name": config["poi"], "bounds": [[0.0, HIGHEST_MU]], "inits": [1.0]}
         config["parameters"] = list(settings.values())
 
-    def repeat(self, call: Callable[[], Any]) -> None:
-        """Time a call that returns the answer, after one warm-up."""
-        answer = call()
-        _, wall, cpu, calls = self._loop(call)
-        self.report(calls, wall, cpu, answer)
+    def run(self, calls: dict[str, Callable[[], Any]], toys: Callable[[], None]) -> None:
+        """Time each task that was asked for: ``toys`` times itself, and the other calls return their answers."""
+        ready = time.perf_counter() - STARTED
+        for task in self.tasks:
+            self.facts |= {"task": task, "cold_seconds": ready}
+            if task == "toys":
+                toys()
+                continue
+            answer, wall, cpu = clocked(calls[task])
+            self.facts["cold_seconds"] += wall
+            _, wall, cpu, count = self._loop(calls[task]) if wall < LONG_CALL else (None, wall, cpu, 1)
+            self.report(count, wall, cpu, answer)
 
     def toys(self, pair: Callable[[], tuple[float | None, float | None]], observed: float) -> None:
         """Time a call that gives the statistic of a signal toy and of a background toy: None where a fit failed."""
@@ -61,12 +72,7 @@ class Job:
     def report(self, timed: int, wall: float, cpu: float, answer: Any, failed: int | None = None) -> None:
         """Print the measurement of ``timed`` toys or calls."""
         times = {"seconds": wall / timed, "cpu_seconds": cpu / timed, "per_second": timed / wall}
-        untimed = time.perf_counter() - STARTED - wall
-        print(
-            json.dumps(
-                self.facts | times | {"timed": timed, "failed": failed, "untimed_seconds": untimed, "answer": answer}
-            )
-        )
+        print(json.dumps(self.facts | times | {"timed": timed, "failed": failed, "answer": answer}), flush=True)
 
     def _loop(self, call: Callable[[], Any]) -> tuple[list[Any], float, float, int]:
         results, wall, cpu = [], 0.0, 0.0

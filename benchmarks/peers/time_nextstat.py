@@ -5,7 +5,7 @@ Its toys draw the counts but keep the auxiliary data as observed, and it has no 
 
 import json
 
-from stopwatch import HIGHEST_MU, LIMIT_TOLERANCE, Job, clocked
+from stopwatch import HIGHEST_MU, LIMIT_TOLERANCE, SCAN, Job, clocked
 
 # isort: split
 import nextstat
@@ -29,7 +29,7 @@ def toys(job: Job, model: nextstat.HistFactoryModel) -> None:
 
 
 def main() -> None:
-    job = Job("nextstat", nextstat.__version__, ("toys", "cls", "limit", "fit", "ranking"))
+    job = Job("nextstat", nextstat.__version__, ("toys", "significance", "cls", "limit", "fit", "scan", "ranking"))
     nextstat.set_threads(1)
     nextstat.set_eval_mode("fast")
     model = nextstat.from_pyhf(json.dumps(job.workspace))
@@ -40,14 +40,13 @@ def main() -> None:
 
     calls = {
         "cls": lambda: {"cls": nextstat.hypotest(1.0, model)},
+        "significance": lambda: {"nll": nextstat.profile_scan(model, [0.0])["points"][0]["nll_mu"]},
+        "scan": lambda: {"points": len(nextstat.profile_scan(model, SCAN)["points"])},
         "limit": limit,
-        "fit": lambda: {"mu": nextstat.MaximumLikelihoodEstimator().fit_minimum(model).parameters[model.poi_index()]},
+        "fit": lambda: {"mu": nextstat.fit(model).parameters[model.poi_index()]},
         "ranking": lambda: {"first": [entry["name"] for entry in nextstat.ranking(model)[:5]]},
     }
-    if job.task == "toys":
-        toys(job, model)
-    else:
-        job.repeat(calls[job.task])
+    job.run(calls, lambda: toys(job, model))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import functools
 import logging
 from collections.abc import Iterator
 
-from stopwatch import Job, limit_from_cls
+from stopwatch import SCAN, Job, limit_from_cls
 
 # isort: split
 import numpy as np
@@ -51,7 +51,9 @@ def limit(model: pyhf.Model, data: list[float]) -> dict:
 
 
 def main() -> None:
-    job = Job("pyhf", pyhf.__version__, ("toys", "cls", "limit", "fit"), optimizers=("slsqp", "minuit"))
+    job = Job(
+        "pyhf", pyhf.__version__, ("toys", "significance", "cls", "limit", "scan"), optimizers=("slsqp", "minuit")
+    )
     logging.disable()  # A failed fit would print its whole covariance.
     optimizer = pyhf.optimize.minuit_optimizer(strategy=0) if job.optimizer == "minuit" else "scipy"
     pyhf.set_backend("jax", optimizer, precision="64b")
@@ -62,12 +64,10 @@ def main() -> None:
     calls = {
         "cls": lambda: {"cls": float(hypotest(1.0, data, model))},
         "limit": lambda: limit(model, data),
-        "fit": lambda: {"mu": float(mle.fit(data, model)[model.config.poi_index])},
+        "significance": lambda: {"p": float(hypotest(0.0, data, model, test_stat="q0"))},
+        "scan": lambda: {"points": len([mle.fixed_poi_fit(mu, data, model) for mu in SCAN])},
     }
-    if job.task == "toys":
-        toys(job, model, data)
-    else:
-        job.repeat(calls[job.task])
+    job.run(calls, lambda: toys(job, model, data))
 
 
 if __name__ == "__main__":

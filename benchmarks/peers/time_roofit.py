@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator
 from statistics import NormalDist
 
-from stopwatch import Job, limit_from_cls, solve_for_mu
+from stopwatch import SCAN, Job, limit_from_cls, solve_for_mu
 
 # isort: split
 import numpy as np
@@ -34,7 +34,7 @@ class Likelihood:
             self.bins.append(observed.get(index).snapshot())
             self.counts.append(observed.weight())
         self.nominal, self.measured = self.free.snapshot(), [datum.getVal() for datum in self.auxiliary]
-        self.data = observed
+        self.data, self.loaded = observed, self.counts
         constraints = [next(iter(datum.clients())) for datum in self.auxiliary]
         self.sigmas = [pdf.getSigma().getVal() if isinstance(pdf, ROOT.RooGaussian) else 0 for pdf in constraints]
         for datum, sigma in zip(self.auxiliary, self.sigmas, strict=True):
@@ -56,7 +56,7 @@ class Likelihood:
         for datum, value in zip(self.auxiliary, auxiliary, strict=True):
             datum.setVal(value)
         self.nll.setData(data, False)
-        self.data = data
+        self.data, self.loaded = data, counts
 
     def fit(self, start: ROOT.RooArgSet | None, mu: float | None = None) -> float:
         """The least -ln L, with the signal strength held at mu if that is given; from the last fit if no start is."""
@@ -89,6 +89,7 @@ class Likelihood:
 
 
 def toys(job: Job, likelihood: Likelihood) -> None:
+    likelihood.load(likelihood.counts, likelihood.measured)
     observed = likelihood.statistic(likelihood.nominal)
     rng = np.random.default_rng(1)
 
@@ -146,20 +147,44 @@ def limit(likelihood: Likelihood) -> dict:
 
 
 def main() -> None:
-    job = Job("roofit", ROOT.__version__, ("toys", "cls", "limit", "fit"), optimizers=("minuit2",))
+    job = Job(
+        "roofit",
+        ROOT.__version__,
+        ("toys", "significance", "cls", "limit", "fit", "interval", "scan"),
+        optimizers=("minuit2",),
+    )
     ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.FATAL)
     ROOT.gErrorIgnoreLevel = ROOT.kFatal
     likelihood = Likelihood(job.workspace)
 
-    def fit() -> dict:
-        likelihood.fit(likelihood.nominal)
-        return {"mu": likelihood.mu.getVal()}
+    def free() -> float:
+        if likelihood.loaded is not likelihood.counts:
+            likelihood.load(likelihood.counts, likelihood.measured)
+        return likelihood.fit(likelihood.nominal)
 
-    calls = {"cls": lambda: {"cls": asymptotics(likelihood)[0](1.0)}, "limit": lambda: limit(likelihood), "fit": fit}
-    if job.task == "toys":
-        toys(job, likelihood)
-    else:
-        job.repeat(calls[job.task])
+    def fit() -> dict:
+        free()
+        likelihood.minimizer.hesse()
+        return {"mu": likelihood.mu.getVal(), "error": likelihood.mu.getError()}
+
+    def interval() -> dict:
+        free()
+        likelihood.minimizer.minos(ROOT.RooArgSet(likelihood.mu))
+        return {"errors": [likelihood.mu.getErrorLo(), likelihood.mu.getErrorHi()]}
+
+    def profile(strengths: list[float]) -> dict:
+        least = free()
+        return {"rises": [2 * (likelihood.fit(None, mu) - least) for mu in strengths]}
+
+    calls = {
+        "significance": lambda: profile([0.0]),
+        "cls": lambda: {"cls": asymptotics(likelihood)[0](1.0)},
+        "limit": lambda: limit(likelihood),
+        "fit": fit,
+        "interval": interval,
+        "scan": lambda: profile(SCAN),
+    }
+    job.run(calls, lambda: toys(job, likelihood))
 
 
 if __name__ == "__main__":

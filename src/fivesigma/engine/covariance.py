@@ -8,6 +8,8 @@ from ..arrays import Floats
 from .kernels import tables
 from .likelihood import Bounds, Likelihood
 
+BATCH_NUMBERS = 100_000
+
 
 class Covariance(NamedTuple):
     """The covariance, as ``factor @ factor.T`` from the global parameters plus what each bin's local ones add.
@@ -40,13 +42,17 @@ def covariance(likelihood: Likelihood, point: Floats, data: Floats, bounds: Boun
     moving = np.flatnonzero((bounds.lower < bounds.upper)[:n])
     # The curvature at a corner means nothing, so there it is averaged over a good part of the parameter's scale.
     steps = (np.where(table["kinked"], 0.3, 1e-4) * likelihood.scales)[moving]
-    shifts = (np.arange(len(point)) == moving[:, None]) * steps[:, None]
-    sides = np.clip([point + shifts, point - shifts], *bounds).reshape(-1, len(point))
-    slopes, profiled = likelihood.gradient(sides, data, profile=True)[1] / 2, likelihood.profile_locals(sides, data)[1]
-    span = (sides[: len(moving)] - sides[len(moving) :]).sum(axis=1, keepdims=True)
-    hessian, response = ((both[: len(moving)] - both[len(moving) :]) / span for both in (slopes, profiled))
+    hessian, response = np.empty((len(moving), len(moving))), np.empty((len(moving), len(point)))
+    size = max(8, BATCH_NUMBERS // len(point))
+    for rows in (slice(first, first + size) for first in range(0, len(moving), size)):
+        shifts = (np.arange(len(point)) == moving[rows, None]) * steps[rows, None]
+        sides = np.clip([point + shifts, point - shifts], *bounds).reshape(-1, len(point))
+        both = sides, likelihood.gradient(sides, data, profile=True)[1], likelihood.profile_locals(sides, data)[1]
+        span, slopes, moves = (np.subtract(*np.split(array, 2)) for array in both)
+        span = span.sum(axis=1, keepdims=True)
+        hessian[rows], response[rows] = slopes[:, moving] / (2 * span), moves / span
     scales = likelihood.scales[moving]
-    hessian = (hessian[:, moving] + hessian[:, moving].T) / 2 * np.outer(scales, scales)
+    hessian = (hessian + hessian.T) / 2 * np.outer(scales, scales)
     forced = not _is_positive(hessian - 1e-9 * np.eye(len(moving)))
     hessian = likelihood.fisher(point)[np.ix_(moving, moving)] if forced else hessian
     ridge = forced * (1e-12 + 1e-14 * np.diag(hessian))  # keeps what nothing determines finite

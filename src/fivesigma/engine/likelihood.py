@@ -105,6 +105,10 @@ class Likelihood:
         bends = np.sum((above + below - 2 * centre) ** 2 / np.maximum(centre, 1), axis=1)
         return np.isin(np.arange(len(self.names)), chosen[bends > 0.02])
 
+    def beyond_walls(self, yields: Floats) -> Bools:
+        """Whether polished fits kept a negative yield, which a rough one can take for a yield on its wall."""
+        return np.asarray(np.minimum(yields, 0) ** 2 @ self.layout.bins["stiffness"] > 2e-7)
+
     def bin_name(self, b: int) -> str:
         """Names a bin by its channel and its index there."""
         for channel in self.model.channels:

@@ -118,8 +118,7 @@ def find_minimum(fitter: Fitter, data: Floats, bounds: Bounds, seeds: Floats, st
     if len(found.points) > 1:
         found = _distinct(likelihood, _join(found, fitter.fit(data, _distinct(likelihood, found).points, bounds)))
     found.improve(np.arange(len(found.points)), fitter.fit(data, found.points, bounds, TIGHT, wells=False))
-    # A rough fit can take a yield that cannot be kept from going slightly negative for one that is on its wall.
-    found.converged[np.minimum(found.yields, 0) ** 2 @ likelihood.layout.bins["stiffness"] > 2e-7] = False
+    found.converged[likelihood.beyond_walls(found.yields)] = False
     return Minimum(_distinct(likelihood, found))
 
 
@@ -149,6 +148,13 @@ class Landscape:
         self.fitter, self.likelihood, self.data, self.uncapped = fitter, fitter.likelihood, data, uncapped
         self._seeds = np.atleast_2d(self.likelihood.anchor if seeds is None else seeds)
         self._found: dict[float | None, Minimum] = {}
+
+    @classmethod
+    def expected_at(cls, fitter: Fitter, point: Floats, *, uncapped: bool = False) -> "Landscape":
+        """That of the Asimov data of a point. Nothing can fit them better than it does, so the free fit is no search."""
+        landscape = cls(fitter, fitter.likelihood.expected_data(point), uncapped=uncapped, seeds=point)
+        landscape._search(None, 0, point)
+        return landscape
 
     def free(self) -> Minimum:
         """The best fit. It is never above any conditional fit made so far."""

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Collection
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self, TypedDict
 
 import numpy as np
@@ -23,6 +23,9 @@ NOTHING = 1e-60
 """A yield below this is no yield at all."""
 JOINT_ENSEMBLES = ("posterior-predictive", "conditional")
 """These handle all nuisances together, so they take no treatments."""
+
+_compiled = lru_cache(maxsize=2)(Likelihood)
+"""A model cannot change, so the questions asked of one in turn share its tables."""
 
 
 class DataOptions(TypedDict, total=False):
@@ -73,7 +76,7 @@ class Analysis:
             raise InputError(f"{model.source}: the signal strength {model.poi!r} is fixed, so it cannot be tested")
         self.model = with_truth(model, truth) if truth else model
         self.uncapped = uncapped
-        self.likelihood = likelihood = Likelihood(self.model)
+        self.likelihood = likelihood = _compiled(self.model)
         self.data = likelihood.observed
         self.notes = list(self.model.notes)
         background = likelihood.yields(likelihood.at_strength(likelihood.nominal, 0))
@@ -131,9 +134,7 @@ class Analysis:
     def asimov(self, mu: float = 0.0) -> Landscape:
         """The minima for the data that the fit at this signal strength expects."""
         if mu not in self._asimov:
-            point = self.observed.at(mu).point
-            data = self.likelihood.expected_data(point)
-            self._asimov[mu] = Landscape(self.fitter, data, uncapped=self.uncapped, seeds=point)
+            self._asimov[mu] = Landscape.expected_at(self.fitter, self.observed.at(mu).point, uncapped=self.uncapped)
         return self._asimov[mu]
 
     def generating_point(self, mu: float) -> Floats:

@@ -15,12 +15,10 @@ from concurrent.futures import BrokenExecutor, CancelledError, Executor, ThreadP
 from contextlib import ExitStack
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from ..engine import Likelihood
 from ..errors import InputError, UntrustedResultError
 from ..version import __version__
-from .workers import Workers, keep_freed_memory, usable_cores
+from .workers import Workers, keep_freed_memory, one_blas_thread, usable_cores
 
 CONNECT_SECONDS = 4
 TASK_SECONDS = 0.5
@@ -203,7 +201,7 @@ def run_task(version: str, names: list[str], item: Any, *contents: bytes | None)
                 if content is None:
                     raise ParcelMissingError(name)
                 _unpacked[name] = Unpacker(io.BytesIO(zlib.decompress(content))).load()
-                threadpool_limits(1, user_api="blas")  # as in the calling process, or sums would round otherwise
+                one_blas_thread()  # as in the calling process, or sums would round otherwise
             _unpacked[name] = _unpacked.pop(name)
         for name in list(_unpacked)[: -max(KEPT_PARCELS, len(names))]:
             del _unpacked[name]

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any, Self, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from ..errors import InputError
 from .batch import CURRENT, Batch
 from .blocks import Blocks, Span, run_blocks
@@ -16,7 +14,7 @@ from .encoding import encode
 from .job import Job
 from .progress import ProgressBar
 from .tally import Tally
-from .workers import Threads, Workers, keep_freed_memory, usable_cores
+from .workers import Threads, Workers, keep_freed_memory, one_blas_thread, usable_cores
 
 T = TypeVar("T")
 
@@ -35,7 +33,7 @@ class Runner:
     def __enter__(self) -> Self:
         keep_freed_memory()
         self.batch = CURRENT.get() or Batch()
-        self._stack.enter_context(threadpool_limits(1, user_api="blas"))
+        self._stack.enter_context(one_blas_thread())
         self._stack.callback(self._bar.close)
         self._local = Threads(self.threads, lambda: CURRENT.set(self.batch.for_task()))
         self._stack.callback(self._local.pool.shutdown, cancel_futures=True)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from threadpoolctl import ThreadpoolController
+
 POLL_SECONDS = 0.2
 RECOUNT_SECONDS = 1.0
 """Workers come and go, so they are counted this often."""
@@ -20,6 +22,17 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 def usable_cores() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def one_blas_thread() -> Any:
+    """Keep BLAS to one thread from now on, or until the end of the context that this returns."""
+    return _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
+@functools.lru_cache(maxsize=1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small fit, and only an import can add one."""
+    return ThreadpoolController()
 
 
 @functools.cache

@@ -40,6 +40,8 @@ STALLED_ACCURACY = 5e-3
 """A fit that can go no lower, as on a corner, has converged if it expected to gain less than this."""
 HOPELESS, NEGLIGIBLE = 0.1, 0.01
 """A restart ends early if it expects to gain only this share of its way down to a negligible lead over its bar."""
+MOST_SETBACKS = 25
+"""Retreats from impossible points and updates of the walls. A fit that needs more is likely to have no solution."""
 FINISHED, RELOAD = -1, -2
 """Phases that last only until the end of an iteration."""
 
@@ -137,10 +139,11 @@ def _plan_steps(layout: Layout, work: Work, search: Search, settings: Settings) 
             lane.phase, lane.step, lane.tries, lane.slope = SEARCHING, signals[LONGEST, i], 0, signals[SLOPE, i]
             lane.low, lane.low_objective, lane.low_slope = 0, lane.objective, lane.slope
             lane.accuracy = expected + violation
-            if lane.evaluations >= settings.max_evaluations or (stalled and not settled):
+            spent = lane.evaluations >= settings.max_evaluations or lane.setbacks >= MOST_SETBACKS
+            if spent or (stalled and not settled):
                 lane.phase, lane.converged = FINISHED, settled and violation < max(settings.tolerance, 1e-7)
             elif not math.isfinite(lane.objective + lane.slope):
-                lane.phase, lane.step = STARTING, 0
+                lane.phase, lane.step, lane.setbacks = STARTING, 0, lane.setbacks + 1
                 for p in range(layout.n_global):
                     halfway = 0.6 * work.value[p, i] + 0.4 * settings.anchor[p]
                     search.point[p, i] = min(max(halfway, work.lower[p, i]), work.upper[p, i])
@@ -148,7 +151,7 @@ def _plan_steps(layout: Layout, work: Work, search: Search, settings: Settings) 
                 for b in range(len(layout.bins)):
                     work.multiplier[b, i] = 1 - work.pull[b, i] if work.data[b, i] == 0 else 0
                 work.scalars[STIFFENING, i] = min(3 * work.scalars[STIFFENING, i], 1e3)
-                lane.phase, lane.step, lane.restarted = STARTING, 0, 0
+                lane.phase, lane.step, lane.restarted, lane.setbacks = STARTING, 0, 0, lane.setbacks + 1
             elif settled and signals[AT_KINK, i] > 0 and not lane.confirmed:
                 lane.phase, lane.step, lane.confirmed = STARTING, 0, 1
             elif settled:
@@ -204,7 +207,7 @@ def _load(layout: Layout, work: Work, search: Search, batch: Batch, i: int, fit:
             x = KINK if work.upper[p, i] > 0 else -KINK
         work.value[p, i] = min(max(x, work.lower[p, i]), work.upper[p, i])
     _reset_walls(work, i)
-    lane.phase, lane.evaluations, lane.restarted, lane.confirmed = STARTING, 0, 0, 0
+    lane.phase, lane.evaluations, lane.restarted, lane.confirmed, lane.setbacks = STARTING, 0, 0, 0, 0
 
 
 @entry

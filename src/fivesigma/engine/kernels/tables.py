@@ -112,7 +112,7 @@ FLIPS = 4
 
 OUTCOME = record("converged evaluations", "objective accuracy slope")
 LANE = record(
-    "fit phase evaluations converged tries restarted confirmed attempts flip",
+    "fit phase evaluations converged tries restarted confirmed setbacks attempts flip",
     "objective accuracy bar slope step low low_objective low_slope high high_objective high_slope",
 )
 FLIP = record("parameter", "gain target")

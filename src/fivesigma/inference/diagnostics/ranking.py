@@ -126,7 +126,8 @@ def _impacts(refitter: Refitter, groups: dict[str, Bools]) -> Impacts:
 
     def part(members: Bools) -> GroupImpact:
         rest = refitter.interval(poi, bounds=refitter.frozen(members))
-        down, up = (math.sqrt(max((a - mu) ** 2 - (b - mu) ** 2, 0)) for a, b in zip(total, rest, strict=True))
+        pairs = zip(total, rest, strict=True)  # an end may be infinite with the group and without
+        down, up = (math.sqrt(max((a - mu) ** 2 - (b - mu) ** 2, 0)) if a != b else 0.0 for a, b in pairs)
         return GroupImpact(up, down, int(members.sum()))
 
     parts = sorted(((name, part(members)) for name, members in groups.items()), key=lambda g: -g[1].up - g[1].down)

@@ -69,6 +69,7 @@ class Refitter:
         """Fit each row accurately from another start, and keep the better fit."""
         again = self.fitter.fit(self.analysis.data, starts, bounds, ACCURACY, wells=False)
         fits.improve(np.arange(len(starts)), again)
+        fits.converged[~again.converged & self.likelihood.beyond_walls(fits.yields)] = False
         lowest = np.argmin(rises := self.rise(fits))
         if -rises[lowest] > self._depth:
             self._lowest, self._depth = fits.points[lowest].copy(), -float(rises[lowest])

@@ -61,7 +61,7 @@ def asymptotic_limits(analysis: Analysis, statistic: str, ensemble: str, criteri
     likelihood, scale = analysis.likelihood, resolution(analysis)
     if prefit:
         point = likelihood.at_strength(likelihood.nominal, 0)
-        landscape = Landscape(analysis.fitter, likelihood.expected_data(point), uncapped=analysis.uncapped, seeds=point)
+        landscape = Landscape.expected_at(analysis.fitter, point, uncapped=analysis.uncapped)
     else:
         landscape = analysis.asimov()
     observed, asimov = Profile(analysis.observed), Profile(landscape)
