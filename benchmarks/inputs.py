@@ -26,7 +26,7 @@ def generated(channels, bins, systematics, seed=1):
                 6 / np.sqrt(channels * bins) * np.linspace(0, 1, bins) ** 3 if s == 0 else 1
             )
             modifiers = [{"name": f"stat{c}", "type": "staterror", "data": (0.1 * yields).tolist()}]
-            modifiers += [{"name": "mu", "type": "normfactor", "data": None}] * (s == 0)
+            modifiers += [{"name": ("mu", "k")[s], "type": "normfactor", "data": None}] if s < 2 else []
             for k in np.flatnonzero(rng.random(systematics) < share):
                 shift = rng.normal(0, 0.02) * (np.linspace(-1, 1, bins) if k % 4 == 0 else 1)
                 sides = {"hi": 1 + shift, "lo": 1 - 0.9 * shift}

@@ -4,10 +4,8 @@ Usage: FIVESIGMA_DATA=... [ROOT_PYTHON=...] python benchmarks/limits.py [asympto
 """
 
 import os
-import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -31,18 +29,13 @@ def chosen(names):
 
 
 def peer_results(task, name, budget):
-    """For each peer: its seconds and its answer; a timeout as a string; None if it is missing or fails."""
+    """For each peer: its seconds and its answer, or a string if it is missing, fails or runs out of time."""
 
     def run(peer):
-        try:
-            found = peers.run(peer, task, FILES / f"{name}.json", budget, PEER_TIMEOUT)
-        except subprocess.TimeoutExpired:
-            return f"no answer in {PEER_TIMEOUT} s"
-        except RuntimeError:
-            return "failed"
-        return (min(found["seconds"], found["cpu_seconds"]), found["answer"]) if found else "not installed"
+        found = peers.run(peer, task, FILES / f"{name}.json", budget, PEER_TIMEOUT)
+        return (min(found["seconds"], found["cpu_seconds"]), found["answer"]) if found else "no answer"
 
-    with ThreadPoolExecutor(min(2, os.cpu_count())) as pool:
+    with peers.one_core_each() as pool:
         return dict(zip(peers.TASKS, pool.map(run, peers.TASKS), strict=True))
 
 

@@ -45,7 +45,7 @@ def on_model(command, task=None, share=1.0, **options):
     return Job(f"{command} model.json{flags}", f"fs.{command}(model, **{options})", task, share)
 
 
-def jobs(poi, nuisance):
+def jobs(poi, free):
     quick, toys = {"method": "asymptotic"}, {"ensemble": "plug-in", "toys": 2000}
     family, points = "background.json --patchset patchset.json", "fs.SignalPoints('background.json', 'patchset.json')"
     return [
@@ -66,8 +66,8 @@ def jobs(poi, nuisance):
         on_model("interval", "interval", **quick),
         on_model("sensitivity", **quick),
         on_model("compatibility", **quick),
-        on_model("monotonicity", method="asymptotic"),
-        Job(f"contour model.json {poi} {nuisance}", f"fs.contour(model, '{poi}', '{nuisance}')"),
+        Job("monotonicity model.json --method asymptotic", "fs.monotonicity(model, methods='asymptotic')"),
+        Job(f"contour model.json {poi} {free}", f"fs.contour(model, '{poi}', '{free}')"),
         Job("report model.json -o OUT.html --method asymptotic", "fs.report(model, 'page.html', method='asymptotic')"),
         Job(f"grid {family} --method asymptotic", f"fs.grid({points}, method='asymptotic')", "cls", 4),
         Job(f"bump {family} --method gaussian", f"fs.bump({points}, method='gaussian')"),
@@ -81,7 +81,9 @@ def jobs(poi, nuisance):
         on_model("gof", "toys", 0.5, toys=2000),
         on_model("limit", "toys", **toys | {"toys": 500}),
         on_model("limit", method="bayes", precision=0.05),
-        on_model("coverage", method="asymptotic", toys=2000),
+        Job(
+            "coverage model.json --method asymptotic --toys 2000", "fs.coverage(model, methods='asymptotic', toys=2000)"
+        ),
         Job("compare model.json --method bartlett --toys 2000", "fs.compare(model, methods='bartlett', toys=2000)"),
         Job("merge shard1.ck shard2.ck", "fs.merge(['shard1.ck', 'shard2.ck'])"),
         Job("count --observed 26 --background 5.7 --sigma 0.47", "fs.count(26, 5.7, 0.47)"),
@@ -121,8 +123,8 @@ def time_size(size, folder, pool):
     folder.mkdir()
     model = write_inputs(size, folder)
     modifiers = (m for channel in model["channels"] for sample in channel["samples"] for m in sample["modifiers"])
-    nuisance = next(modifier["name"] for modifier in modifiers if modifier["type"] == "normsys")
-    chosen = jobs(model["measurements"][0]["config"]["poi"], nuisance)
+    poi = model["measurements"][0]["config"]["poi"]
+    chosen = jobs(poi, next(m["name"] for m in modifiers if m["type"] == "normfactor" and m["name"] != poi))
     chosen = [job for job in chosen if job.words.split()[0] in sys.argv] or chosen
     theirs = {
         peer: pool.submit(peers.run_each, peer, wanted, folder / "model.json", 0.5, PEER_TIMEOUT)

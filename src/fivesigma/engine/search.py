@@ -151,7 +151,7 @@ class Landscape:
 
     @classmethod
     def expected_at(cls, fitter: Fitter, point: Floats, *, uncapped: bool = False) -> "Landscape":
-        """That of the Asimov data of a point. Nothing can fit them better than it does, so the free fit is no search."""
+        """That of the Asimov data of a point. Nothing fits them better, so the free fit needs no search."""
         landscape = cls(fitter, fitter.likelihood.expected_data(point), uncapped=uncapped, seeds=point)
         landscape._search(None, 0, point)
         return landscape
