@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from .version import __version__
 
 NOT_IN_JSON = {"json": False}
@@ -76,7 +74,7 @@ def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         shown = (f for f in dataclasses.fields(value) if f.metadata.get("json", True))
         return {f.metadata.get("key", f.name): _plain(getattr(value, f.name)) for f in shown}
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return _plain(value.tolist())
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}

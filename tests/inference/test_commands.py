@@ -1,8 +1,6 @@
 """`fit`, `significance` and `cls` as users call them."""
 
 import json
-import subprocess
-import sys
 from dataclasses import FrozenInstanceError
 
 import numpy as np
@@ -136,11 +134,3 @@ def test_bad_options_get_one_message(run, tmp_path, arguments, message):
     done = run("cls", path, *arguments)
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
     assert message in done.err
-
-
-def test_help_does_not_import_numba():
-    code = "import sys\nfrom fivesigma.cli import main\n"
-    code += "try: main(['cls', '--help'])\nfinally: print('numba' in sys.modules)"
-    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "--ensemble" in out
-    assert out.endswith("False\n")

@@ -11,10 +11,10 @@ import typer
 
 from ..errors import InputError, UntrustedResultError
 from .export import Export
-from .options import Data, Test
+from .options import Data, Method, Test
 from .output import Output
 from .source import Source
-from .toys import Toys
+from .toys import Threads, Toys
 
 MOST_MASSES = 100_000
 MASSES_HELP = "A datacard's masses, or one for each MODEL: 120,125,130 or FROM:TO:STEP."
@@ -33,7 +33,7 @@ def grid(
     masses: Annotated[str | None, typer.Option(metavar="LIST", help=MASSES_HELP)] = None,
     only: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this point or glob. Repeats.")] = None,
     limits: Annotated[bool, typer.Option("--limits", help="Find the upper limit at each point too.")] = False,
-    method: Annotated[str, typer.Option(metavar="NAME", help="toys or asymptotic.")] = "toys",
+    method: Method = "toys",
     mu: Annotated[float, typer.Option(help="The signal strength to test.")] = 1.0,
     cl: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
 ) -> None:
@@ -46,10 +46,7 @@ def grid(
     try:
         export.show(result, output)
     except UntrustedResultError:  # the table marks the points at fault, and the rest are good
-        if export.export:
-            from ..display.export import export as write
-
-            write(result, export.export)
+        export.write(result)
         raise
 
 
@@ -97,7 +94,7 @@ def _masses(text: str) -> list[float]:
 def merge(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="What the shards wrote with --save.")],
     output: Output,
-    threads: Annotated[int | None, typer.Option(metavar="N", help="Default: all usable cores.")] = None,
+    threads: Threads = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler for any run that no shard foresaw.")
     ] = None,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..errors import InputError
-from .options import ENSEMBLE_HELP, Treat, treatments
+from .options import Ensemble, Treat, treatments
 from .output import Output
 from .source import Source
 from .toys import Toys
@@ -51,20 +51,20 @@ def bump(
     ] = None,
     statistic: Annotated[str | None, typer.Option(metavar="NAMES", help="Some of sup,ave,exp. Default: all.")] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help="toys, gaussian or upcrossings.")] = "toys",
-    ensemble: Annotated[str | None, typer.Option(metavar="NAME", help=ENSEMBLE_HELP)] = None,
+    ensemble: Ensemble = None,
     treat: Treat = None,
 ) -> None:
-    """Local and global significance of the best of many signals.
+    """Local and global significance among many signals.
 
     MODEL is a spectrum (CSV of low edge, high edge and count; FILE.root:HISTOGRAM; HEPData YAML), a model with
     --patchset, or a datacard with $MASS.
     """
-    given = _signals(source)
+    signals = _signals(source)
     from ..inference.bump import bump
 
     search: dict[str, Any] = {"range": range, "sides": sides, "weight": weight, "statistic": statistic}
     search |= {"method": method, "ensemble": ensemble, "treat": treatments(treat)}
-    output.show(bump(given, **vars(shapes), **search, **toys.keywords()))
+    output.show(bump(signals, **vars(shapes), **search, **toys.keywords()))
 
 
 def false_exclusions(
@@ -77,12 +77,16 @@ def false_exclusions(
     ] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help="The critical values: toys or asymptotic.")] = "toys",
 ) -> None:
-    """How often is at least one of many signals excluded? Its toys are always plain."""
-    given = _signals(source)
+    """How often is at least one of many signals excluded?
+
+    Its toys are always plain.
+    """
+    if toys.sampling not in (None, "plain"):
+        raise InputError(f"--sampling {toys.sampling}: the toys of false-exclusions are always plain")
+    signals = _signals(source)
     from ..inference.bump import false_exclusions
 
-    options: dict[str, Any] = toys.keywords() | {"sampling": "plain"}
-    output.show(false_exclusions(given, cl=cl, hypotheses=hypothesis or None, method=method, **options))
+    output.show(false_exclusions(signals, cl=cl, hypotheses=hypothesis or None, method=method, **toys.keywords()))
 
 
 def _signals(source: Source) -> Any:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import InputError
-from .options import Data, Treat, treatments
+from .options import Beta, Data, Methods, Treat, given, treatments
 from .output import Output
 from .source import MODEL_HELP, Source
 from .toys import Toys
@@ -14,7 +14,7 @@ from .toys import Toys
 if TYPE_CHECKING:
     from ..model import Model
 
-Observed = Annotated[float, typer.Option(metavar="N", help="The number of events seen.")]
+OBSERVED = typer.Option(metavar="N", help="The number of events seen.")
 PriorFamily = Annotated[
     str | None,
     typer.Option(
@@ -36,18 +36,17 @@ class Experiment:
     tau: Annotated[
         float | None, typer.Option(metavar="T", help="The sideband's expected count over the background.")
     ] = None
-    method: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A method to show. Repeats.")] = None
-    beta: Annotated[
-        float | None,
-        typer.Option(metavar="B", help="The chance that the confidence set misses the background. Default: 1.97e-9."),
-    ] = None
+    method: Methods = None
+    beta: Beta = None
 
     def keywords(self) -> dict[str, Any]:
         """The options that were given, as the library names them."""
-        return {"methods" if key == "method" else key: value for key, value in vars(self).items() if value is not None}
+        return given(**vars(self) | {"method": None}, methods=self.method)
 
 
-def count(observed: Observed, experiment: Experiment, output: Output, prior: PriorFamily = None) -> None:
+def count(
+    observed: Annotated[float, OBSERVED], experiment: Experiment, output: Output, prior: PriorFamily = None
+) -> None:
     """Every p value for one count. Give --background and --sigma, or --sideband and --tau."""
     from .. import counting
 
@@ -62,19 +61,13 @@ class Subject(Source):
 
     def arguments(self, **for_a_model: Any) -> tuple["Model | None", dict[str, Any]]:
         """The model and the options for it that were given. Without one, they are refused."""
-        given = {name: value for name, value in for_a_model.items() if _is_given(value)}
         if self.model:
-            return self.load(), given
-        named = {**given, **vars(self)}
-        for name in (name for name, value in named.items() if _is_given(value) and name != "progress"):
+            return self.load(), given(**for_a_model)
+        for name in given(**for_a_model | vars(self) | {"model": None, "progress": None}):
             raise InputError(
                 f"--{'seed' if name == 'rng' else name} needs a MODEL; a counting experiment is summed exactly"
             )
         return None, {}
-
-
-def _is_given(value: Any) -> bool:
-    return value is not None and value is not False and value not in ("", "adaptive")
 
 
 def coverage(
@@ -97,7 +90,10 @@ def coverage(
     treat: Treat = None,
     truth: Annotated[str | None, typer.Option(metavar="MODEL", help="Draw the outer toys from this model.")] = None,
 ) -> None:
-    """Are these p values uniform? Give a MODEL, or the true --background with --sigma or --tau."""
+    """Are these p values uniform?
+
+    Give a MODEL, or the true --background with --sigma or --tau.
+    """
     model, options = subject.arguments(
         exclusion=exclusion, fitted=fitted, statistic=statistic, treat=treatments(treat), truth=truth, **toys.keywords()
     )
@@ -114,15 +110,18 @@ def monotonicity(
     data: Data,
     toys: Toys,
     output: Output,
-    observed: Annotated[float | None, typer.Option(metavar="N", help="The number of events seen.")] = None,
+    observed: Annotated[float | None, OBSERVED] = None,
     prior: PriorFamily = None,
     treat: Treat = None,
 ) -> None:
-    """Does each p value rise as the uncertainty grows? Give a MODEL, or the options of count."""
+    """Does each p value rise as the uncertainty grows?
+
+    Give a MODEL, or the options of count.
+    """
     model, options = subject.arguments(treat=treatments(treat), **data.keywords(), **toys.keywords())
     if model is None and observed is None:
         raise InputError("give a MODEL, or --observed and a background")
-    options |= {name: value for name, value in {"observed": observed, "prior": prior}.items() if value is not None}
+    options |= given(observed=observed, prior=prior)
     from ..inference.coverage import monotonicity
 
     output.show(monotonicity(model, **experiment.keywords(), **options))

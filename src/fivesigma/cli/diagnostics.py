@@ -10,17 +10,12 @@ import typer
 
 from ..errors import InputError
 from .export import Export
-from .options import Data, Test
+from .options import Data, Method, Test, name_option
 from .output import Output
 from .source import Source
 from .toys import Toys
 
-Method = Annotated[str, typer.Option(metavar="NAME", help="toys or asymptotic.")]
-Channels = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Show this channel. Takes globs; repeats.")]
-
-
-def _group_option(help: str) -> Any:
-    return typer.Option(metavar="NAME=A,B", help=f"{help} Takes globs; repeats.")
+Channels = Annotated[list[str] | None, name_option("Show this channel.")]
 
 
 def _groups(texts: list[str] | None) -> dict[str, list[str]]:
@@ -54,7 +49,9 @@ def impacts(
     source: Source,
     data: Data,
     output: Output,
-    group: Annotated[list[str] | None, _group_option("Also give the impact of these nuisances together.")] = None,
+    group: Annotated[
+        list[str] | None, name_option("Also give the impact of these nuisances together.", "NAME=A,B")
+    ] = None,
 ) -> None:
     """Which nuisances matter to the signal strength?"""
     model, groups = source.load(), _groups(group)
@@ -84,9 +81,7 @@ def variations(
     output: Output,
     nuisance: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the one that does most.")] = None,
     channel: Channels = None,
-    sample: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Show this sample. Takes globs; repeats.")
-    ] = None,
+    sample: Annotated[list[str] | None, name_option("Show this sample.")] = None,
 ) -> None:
     """A systematic's up and down shapes."""
     model = source.load()
@@ -131,7 +126,7 @@ def compatibility(
     data: Data,
     toys: Toys,
     output: Output,
-    group: Annotated[list[str] | None, _group_option("Give these channels one strength.")] = None,
+    group: Annotated[list[str] | None, name_option("Give these channels one strength.", "NAME=A,B")] = None,
     method: Method = "toys",
 ) -> None:
     """Do the channels agree on the signal strength?"""
@@ -151,7 +146,7 @@ def report(
     cl: Annotated[float, typer.Option(help="The confidence level of the limit.")] = 0.95,
     as_json: Annotated[bool, typer.Option("--json", help="Print all the results as JSON.")] = False,
 ) -> None:
-    """The significance, the limit and every check, on one page."""
+    """Significance, limit and every check, on one page."""
     model, options = source.load(), test.keywords() | data.keywords() | toys.keywords()
     from ..display.report import report
 

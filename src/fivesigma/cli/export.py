@@ -26,6 +26,10 @@ class Export:
     def show(self, result: Result, output: Output) -> None:
         """Show the result and then export it, unless it cannot be trusted."""
         output.show(result)
+        self.write(result)
+
+    def write(self, result: Result) -> None:
+        """Write the file, if one was asked for."""
         if self.export:
             from ..display.export import export
 

@@ -3,22 +3,17 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from ..errors import InputError
-from .output import Output
+from .options import name_option
+from .output import AsJson, Output
 from .source import Source
 
 if TYPE_CHECKING:
     from ..model import Model
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
-
-
-def _names(help: str) -> Any:
-    return typer.Option(metavar="NAME", help=f"{help} Takes globs; repeats.")
 
 
 @dataclass(frozen=True)
@@ -45,12 +40,12 @@ class Destination:
 class Edits:
     """Changes to make on the way, in the order of the fields."""
 
-    channel: Annotated[list[str] | None, _names("Keep only this channel.")] = None
-    drop_channel: Annotated[list[str] | None, _names("Remove this channel.")] = None
-    drop_sample: Annotated[list[str] | None, _names("Remove this sample.")] = None
-    drop_nuisance: Annotated[list[str] | None, _names("Remove this nuisance or group.")] = None
-    smooth: Annotated[list[str] | None, _names("Smooth this systematic's templates.")] = None
-    symmetrise: Annotated[list[str] | None, _names("Mirror the larger shift of this systematic.")] = None
+    channel: Annotated[list[str] | None, name_option("Keep only this channel.")] = None
+    drop_channel: Annotated[list[str] | None, name_option("Remove this channel.")] = None
+    drop_sample: Annotated[list[str] | None, name_option("Remove this sample.")] = None
+    drop_nuisance: Annotated[list[str] | None, name_option("Remove this nuisance or group.")] = None
+    smooth: Annotated[list[str] | None, name_option("Smooth this systematic's templates.")] = None
+    symmetrise: Annotated[list[str] | None, name_option("Mirror the larger shift of this systematic.")] = None
     prune: Annotated[float | None, typer.Option(metavar="FRACTION", help="Remove effects smaller than this.")] = None
     scale_signal: Annotated[float | None, typer.Option(metavar="K", help="Multiply the signal.")] = None
     scale_luminosity: Annotated[float | None, typer.Option(metavar="K", help="Multiply yields and counts.")] = None
@@ -99,7 +94,10 @@ def combine(
     destination: Destination,
     mass: Annotated[float | None, typer.Option(metavar="M", help="The $MASS of the datacards.")] = None,
 ) -> None:
-    """Join models of disjoint data, with equal names correlated."""
+    """Join models of disjoint data.
+
+    Equal names are one parameter.
+    """
     from ..io.loading import load_all
     from ..model.combination import join
 

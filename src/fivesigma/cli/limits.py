@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from .export import Export
-from .options import Data, Test
+from .options import Data, Method, Test, given
 from .output import Output
 from .source import Source
-from .toys import Toys
+from .toys import Threads, Toys
 
 Level = Annotated[float, typer.Option(help="The confidence level, or the credibility.")]
 Cutoff = Annotated[float | None, typer.Option(metavar="X", help="For bayes: where the prior is cut off.")]
@@ -28,7 +28,7 @@ class Bayes:
     ] = False
 
     def keywords(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None and value is not False}
+        return given(**vars(self))
 
 
 def limit(
@@ -47,7 +47,10 @@ def limit(
     ] = None,
     no_expected: Annotated[bool, typer.Option("--no-expected", help="For bayes: only the observed limit.")] = False,
 ) -> None:
-    """How large can the signal be? --precision is that of the limits, 1% by default."""
+    """How large can the signal be?
+
+    --precision is that of the limits, 1% by default.
+    """
     model, options = source.load(), test.keywords() | data.keywords() | toys.keywords() | bayes.keywords()
     from ..inference.limit import limit
 
@@ -68,11 +71,14 @@ def interval(
     ] = "toys",
     kind: Annotated[str | None, typer.Option(metavar="NAME", help="For bayes: shortest (default) or central.")] = None,
 ) -> None:
-    """Where does the signal strength lie? --precision is that of each end's distance from the best fit."""
+    """Where does the signal strength lie?
+
+    --precision is that of each end's distance from the best fit.
+    """
     model, options = source.load(), test.keywords() | data.keywords() | toys.keywords() | bayes.keywords()
     from ..inference.interval import interval
 
-    output.show(interval(model, cl=cl, method=method, **options, **({"kind": kind} if kind else {})))
+    output.show(interval(model, cl=cl, method=method, **options, **given(kind=kind)))
 
 
 def contour(
@@ -88,7 +94,7 @@ def contour(
         float | None, typer.Option(metavar="R", help="For bayes: the relative error to reach.")
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="For bayes: the seed.")] = None,
-    threads: Annotated[int | None, typer.Option(metavar="N", help="Default: all usable cores.")] = None,
+    threads: Threads = None,
 ) -> None:
     """Where do two signal strengths lie together?"""
     model = source.load()
@@ -104,7 +110,7 @@ def sensitivity(
     test: Test,
     toys: Toys,
     output: Output,
-    method: Annotated[str, typer.Option(metavar="NAME", help="toys or asymptotic.")] = "toys",
+    method: Method = "toys",
     mu: Annotated[float, typer.Option(help="The strength of the signal, if it is real.")] = 1.0,
     systematics: Annotated[
         str, typer.Option(metavar="RULE", help="With more data they stay fixed, or shrink with its square root.")

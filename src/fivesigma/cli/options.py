@@ -7,7 +7,13 @@ import typer
 
 from ..errors import InputError
 
-ENSEMBLE_HELP = "checked (default), plug-in, prior-predictive, posterior-predictive or conditional."
+Ensemble = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="checked (default), plug-in, prior-predictive, posterior-predictive or conditional."
+    ),
+]
+Method = Annotated[str, typer.Option(metavar="NAME", help="toys or asymptotic.")]
 Methods = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A method to show. Repeats.")]
 Beta = Annotated[
     float | None, typer.Option(metavar="B", help="The chance that the confidence set misses. Default: 1.97e-9.")
@@ -16,6 +22,16 @@ Treat = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=HOW", help="Treat a nuisance, group or glob as plug-in, prior or supremum. Repeats."),
 ]
+
+
+def name_option(help: str, metavar: str = "NAME") -> Any:
+    """An option that picks parts of a model by their names."""
+    return typer.Option(metavar=metavar, help=f"{help} Takes globs; repeats.")
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user gave, which leaves the others to the library's defaults."""
+    return {name: value for name, value in options.items() if value is not None and value is not False}
 
 
 def treatments(texts: list[str] | None) -> dict[str, str] | None:
@@ -47,7 +63,7 @@ class Test:
     """The statistic, the ensemble and the hypotheses."""
 
     statistic: Annotated[str | None, typer.Option(metavar="NAME", help="lhc (default), tevatron, lep or count.")] = None
-    ensemble: Annotated[str | None, typer.Option(metavar="NAME", help=ENSEMBLE_HELP)] = None
+    ensemble: Ensemble = None
     treat: Treat = None
     alternative: Annotated[
         str | None, typer.Option(metavar="MODEL", help="A test hypothesis that need not contain the null.")

@@ -13,12 +13,14 @@ from ..display.text import printable
 from ..errors import UntrustedResultError
 from ..result import Result
 
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+
 
 @dataclass(frozen=True)
 class Output:
     """Text or JSON on standard output, and optionally a figure."""
 
-    json: Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")] = False
+    json: AsJson = False
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the figure: PNG, PDF or SVG.")] = None
 
     def __post_init__(self) -> None:

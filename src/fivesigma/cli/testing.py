@@ -4,13 +4,11 @@ from typing import Annotated
 
 import typer
 
-from .options import Beta, Data, Methods, Test, Treat, treatments
+from .options import Beta, Data, Method, Methods, Test, Treat, treatments
 from .output import Output
 from .source import Source
 from .toys import Toys
 
-Method = Annotated[str, typer.Option(metavar="NAME", help="toys or asymptotic.")]
-Rival = Annotated[float, typer.Option(help="The rival signal strength of the tevatron and lep statistics.")]
 SIGNIFICANCE_METHODS = (
     "toys, asymptotic, bartlett, double-bootstrap, fast-double-bootstrap, supremum or confidence-set."
 )
@@ -23,7 +21,7 @@ def significance(
     toys: Toys,
     output: Output,
     method: Annotated[str, typer.Option(metavar="NAME", help=SIGNIFICANCE_METHODS)] = "toys",
-    mu: Rival = 1.0,
+    mu: Annotated[float, typer.Option(help="The rival signal strength of the tevatron and lep statistics.")] = 1.0,
     beta: Beta = None,
     discrepancy: Annotated[
         str | None, typer.Option(metavar="NAME", help="chi-square or deviance, in the posterior-predictive ensemble.")

@@ -5,6 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from .options import given
+
+Threads = Annotated[int | None, typer.Option(metavar="N", help="Default: all usable cores.")]
+
 
 @dataclass(frozen=True)
 class Toys:
@@ -14,9 +18,11 @@ class Toys:
         float | None, typer.Option(metavar="R", help="The relative Monte Carlo error to reach. Default: 0.01 in z.")
     ] = None
     toys: Annotated[float | None, typer.Option(metavar="N", help="Exactly this many toys for each hypothesis.")] = None
-    sampling: Annotated[str, typer.Option(metavar="NAME", help="adaptive (importance sampling) or plain.")] = "adaptive"
+    sampling: Annotated[
+        str | None, typer.Option(metavar="NAME", help="adaptive (importance sampling; default) or plain.")
+    ] = None
     seed: Annotated[int | None, typer.Option(metavar="N", help="The seed. Default: a fixed one.")] = None
-    threads: Annotated[int | None, typer.Option(metavar="N", help="Default: all usable cores.")] = None
+    threads: Threads = None
     save: Annotated[
         str | None, typer.Option(metavar="FILE", help="Keep a checkpoint there, and resume from it if it exists.")
     ] = None
@@ -26,4 +32,4 @@ class Toys:
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None
 
     def keywords(self) -> dict[str, Any]:
-        return {"rng" if name == "seed" else name: value for name, value in vars(self).items()} | {"progress": True}
+        return given(**vars(self) | {"seed": None}, rng=self.seed, progress=True)
