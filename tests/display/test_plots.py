@@ -131,6 +131,32 @@ def test_the_shaded_tail_is_the_p_value():
     assert ax.get_ylim()[0] < result.p / 100
 
 
+def many_channels(count, bins):
+    def channel(k):
+        tilt = k * np.linspace(-0.1, 0.1, bins)
+        background = fs.sample([30] * bins, shape={"tilt": {"up": 30 + tilt, "down": 30 - tilt}})
+        return fs.channel([35 + 40 * (k == count)] * bins, s=fs.sample([5] * bins, signal=True), b=background)
+
+    return fs.build({f"c{k}": channel(k) for k in range(1, count + 1)})
+
+
+def test_a_shape_that_cancels_in_the_totals_of_many_channels_is_shown():
+    figure = assert_legible(fs.variations(many_channels(10, 2), "tilt"))
+    assert {ax.get_title("left") for ax in figure.axes} == {"c7", "c8", "c9", "c10", ""}
+
+
+def test_of_many_channels_the_furthest_out_are_shown():
+    ax = plots.figure(fs.compatibility(many_channels(45, 1), **ASYMPTOTIC)).axes[0]
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert len(names) == 40 and "c45" in names
+
+
+def test_the_deviance_of_many_bins_fills_its_figure():
+    result = replace(fs.gof(wh(), **ASYMPTOTIC), q=10_050.0, degrees_of_freedom=10_000)
+    low, high = plots.figure(result).axes[0].get_xlim()
+    assert 9_000 < low < 9_600 < 10_400 < high < 11_000
+
+
 def test_names_stay_text():
     figure = plots.figure(fs.yields(odd_names()))
     labels = [text.get_text() for ax in figure.axes if ax.get_legend() for text in ax.get_legend().get_texts()]

@@ -19,7 +19,7 @@ from ..sampling.batch import BATCH_OPTIONS, seed_from
 from .files import check_destination
 from .findings import Report, findings
 from .page import Concern, Section, page
-from .plots.spectra import MOST_PANELS
+from .plots.spectra import MOST_PANELS, has_room
 
 SECTIONS = {
     "significance": ("Significance", "The statistic without a signal. The shaded tail is the p value."),
@@ -126,7 +126,7 @@ def _sections(found: Report) -> Iterator[Section]:
 def _more_yields(yields: Yields) -> Iterator[tuple[Yields, str]]:
     yield replace(yields, view="pre-fit"), "Data and the prediction before the fit."
     binned = [name for name, channel in yields.channels.items() if len(channel.observed) > 1]
-    if len(binned) + (len(binned) < len(yields.channels)) > MOST_PANELS:
+    if not has_room([len(channel.observed) for channel in yields.channels.values()]):
         for first in range(0, min(len(binned), MOST_CHANNELS), MOST_PANELS):
             some = {name: yields.channels[name] for name in binned[first : first + MOST_PANELS]}
             caption = f"After the fit, channels {first + 1} to {first + len(some)} of {len(binned)} with several bins."

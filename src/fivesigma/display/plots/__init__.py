@@ -71,11 +71,11 @@ def figure(result: Result) -> Figure:
     return made
 
 
-def image(result: Result, format: str, dpi: int = 150) -> bytes:
+def image(result: Result, format: str) -> bytes:
     """The figure as the content of a ``png``, ``pdf`` or ``svg`` file."""
     buffer = io.BytesIO()
     with matplotlib.rc_context(STYLE):
-        figure(result).savefig(buffer, format=format, dpi=dpi, metadata=UNDATED.get(format))
+        figure(result).savefig(buffer, format=format, dpi=150, metadata=UNDATED.get(format))
     return buffer.getvalue()
 
 

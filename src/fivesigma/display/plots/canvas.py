@@ -2,13 +2,14 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.gridspec import GridSpec, SubplotSpec
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
@@ -38,10 +39,12 @@ STYLE: Any = {
     "svg.hashsalt": "fivesigma",
 }
 DATA: Any = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1, "zorder": 5}
-ERROR_BAND: Any = {"fill": True, "facecolor": "none", "edgecolor": "#444444", "hatch": "//////", "linewidth": 0}
+ERROR_BAND: Any = {"facecolor": "none", "edgecolor": "#444444", "hatch": "//////", "linewidth": 0}
 GUIDE: Any = {"color": GREY, "linewidth": 0.8, "linestyle": "dotted"}
 SIZE = (7.4, 4.2)
 ROW_HEIGHT = 0.21
+LEGEND_ROWS = 22
+MOST_ROWS = 40
 
 
 def plain(name: str, most: int = 44) -> str:
@@ -50,6 +53,17 @@ def plain(name: str, most: int = 44) -> str:
     if len(text) > most:
         text = f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
     return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
+def foremost(interest: Mapping[str, float], most: int) -> list[str]:
+    """The names of the most interest, in their own order."""
+    kept = set(sorted(interest, key=lambda name: -interest[name])[:most])
+    return [name for name in interest if name in kept]
+
+
+def some(shown: int, count: int, which: str) -> str:
+    """The end of a title, which says so if a figure has only some of what there is."""
+    return f": {which.format(shown)} of {count}" if shown < count else ""
 
 
 def line_style(k: int) -> dict[str, Any]:
@@ -62,6 +76,14 @@ def poisson_bars(counts: ArrayLike) -> Any:
     n, tail = np.asarray(counts, float), ndtr(-1)
     low = np.where(n > 0, gammaincinv(np.maximum(n, 1e-9), tail), 0)
     return np.array([n - low, gammaincinv(n + 1, 1 - tail) - n])
+
+
+def steps(ax: Axes, values: Any, edges: Any, baseline: Any = None, **style: Any) -> None:
+    """A line along the bins, or the area from a baseline. Unlike ``stairs``, it has no Python loop over the bins."""
+    patch = StepPatch(values, edges, baseline=baseline, fill=baseline is not None, **style)
+    ax.add_artist(patch)
+    ax.update_datalim(patch.get_path().vertices)
+    ax.autoscale(None)
 
 
 def bands(ax: Axes, x: ArrayLike, expected: Any) -> None:
@@ -102,15 +124,6 @@ def ticks_inside(ax: Axes) -> Axes:
     return ax
 
 
-def name_rows(ax: Axes, names: Sequence[str]) -> Any:
-    """Label a row for each name, from the top, and return their heights."""
-    rows = np.arange(len(names))
-    ax.set_yticks(rows, [plain(name) for name in names], fontsize=9 if len(names) < 15 else 8)
-    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    ax.tick_params(axis="y", which="both", left=False, right=False)
-    return rows
-
-
 def name_columns(ax: Axes, places: ArrayLike, names: Sequence[str]) -> None:
     """Label places along the x axis, with no more names than fit."""
     step = math.ceil(len(names) / 30)
@@ -133,10 +146,14 @@ class Canvas:
             self.ax.figure.set_size_inches(width, height)  # type: ignore[union-attr]
 
     def rows(self, names: Sequence[str], extra_width: float = 0.0) -> Any:
-        """Make room for a row for each name, label them, and return their heights."""
+        """Make room for a row for each name, label them from the top, and return their heights."""
         longest = min(max(map(len, names), default=0), 44)
         self.size(5.9 + 0.07 * longest + extra_width, max(1.4 + ROW_HEIGHT * len(names), 2.4))
-        return name_rows(self.ax, names)
+        rows = np.arange(len(names))
+        self.ax.set_yticks(rows, [plain(name) for name in names], fontsize=9 if len(names) < 15 else 8)
+        self.ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+        self.ax.tick_params(axis="y", which="both", left=False, right=False)
+        return rows
 
     def title(self, text: str, ax: Axes | None = None) -> None:
         """Say what the figure shows. The text may hold users' names."""
@@ -147,15 +164,14 @@ class Canvas:
         )
         (ax or self.ax).set_title("\n".join(lines).replace("$", r"\$"))
 
-    def legend(self, *sources: Axes, beside: Axes | None = None, gap: float = 0.06, most: int = 22) -> None:
+    def legend(self, ax: Axes | None = None, beside: Axes | None = None, gap: float = 0.06) -> None:
         """List what the axes show, once each, where it can hide nothing: ``gap`` inches to their right."""
-        entries: dict[str, Any] = {}
-        for ax in sources or (self.ax,):
-            handles, labels = ax.get_legend_handles_labels()
-            entries |= {label: handle for label, handle in zip(labels, handles, strict=True) if label not in entries}
+        ax = ax or self.ax
+        handles, labels = ax.get_legend_handles_labels()
+        entries = dict(zip(labels, handles, strict=True))
         if not entries:
             return
-        beside = beside or self.ax
+        beside = beside or ax
         beside.legend(
             entries.values(),
             entries,
@@ -163,7 +179,7 @@ class Canvas:
             bbox_to_anchor=(1, 1),
             bbox_transform=beside.transAxes + ScaledTranslation(gap, 0, beside.figure.dpi_scale_trans),
             borderaxespad=0,
-            ncols=max(math.ceil(len(entries) / most), 1),
+            ncols=math.ceil(len(entries) / LEGEND_ROWS),
         )
 
     def stacked(self, *heights: float, place: SubplotSpec | None = None, first: bool = True) -> list[Axes]:

@@ -100,7 +100,8 @@ def gof(result: GoodnessOfFit, canvas: Canvas) -> None:
     freedom = result.degrees_of_freedom
     formula = (lambda q: chdtrc(freedom, np.maximum(q, 0))) if freedom else None
     canvas.title(result.summary().headline)
-    reach = 0, max(chdtri(freedom, 1e-3) if freedom else 1, 1.15 * result.q)
+    low, high = chdtri(freedom, [1 - 1e-3, 1e-3]) if freedom else (0, 1)
+    reach = min(low, result.q), max(high, result.q + 0.15 * (result.q - low))
     shown = [Hypothesis("best fit", BLUE, result.distribution, formula, "p")]
     _draw(canvas, shown, result.q * (1 - 1e-7), result.q, NAMES[result.statistic or ""], reach)
 

@@ -3,30 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from ...result import rounded
-from .canvas import BLUE, DATA, GREEN, GUIDE, ORANGE, SKY, YELLOW, Canvas, plain
+from .canvas import BLUE, DATA, GREEN, GUIDE, MOST_ROWS, ORANGE, SKY, YELLOW, Canvas, foremost, plain, some
 
 if TYPE_CHECKING:
     from ...inference.diagnostics import Compatibility, Correlations, Impacts, Pulls
     from ...inference.diagnostics.parameters import Pull
     from ...inference.fit import Fit
 
-MOST_PULLS, MOST_FREE, MOST_IMPACTS, MOST_CORRELATED = 40, 10, 20, 20
+MOST_FREE, MOST_IMPACTS, MOST_CORRELATED = 10, 20, 20
 PULL = r"pull, $(\hat\theta - \theta_0) / \Delta\theta$"
-
-
-def _some(shown: int, count: int, which: str) -> str:
-    return f": {which.format(shown)} of {count}" if shown < count else ""
 
 
 def fit(result: Fit, canvas: Canvas) -> None:
     floating = {name: estimate for name, estimate in result.parameters.items() if estimate.error}
-    names = list(floating)[:MOST_PULLS]
+    names = list(floating)[:MOST_ROWS]
     ax, rows = canvas.ax, canvas.rows(names)
     values, errors = np.array([(floating[name].value, floating[name].error) for name in names]).reshape(-1, 2).T
     ax.errorbar(values, rows, xerr=errors, **DATA)
@@ -35,7 +31,7 @@ def fit(result: Fit, canvas: Canvas) -> None:
         ax.set_xscale("symlog", linthresh=2)
     _values_beside(ax, list(map(rounded, values, errors)))
     ax.set_xlabel("fitted value")
-    canvas.title("Best fit" + _some(len(names), len(floating), "the first {} parameters"))
+    canvas.title("Best fit" + some(len(names), len(floating), "the first {} parameters"))
 
 
 def pulls(result: Pulls, canvas: Canvas) -> None:
@@ -43,8 +39,8 @@ def pulls(result: Pulls, canvas: Canvas) -> None:
     constrained = {name: p for name, p in result.parameters.items() if p.pull is not None}
     # What the data did to a nuisance shows in its pull and in its narrowing.
     interest = {name: (p.pull or 0) ** 2 + (1 - (p.constraint or 1)) ** 2 * 4 for name, p in constrained.items()}
-    kept = set(sorted(interest, key=lambda name: -interest[name])[:MOST_PULLS])
-    names = [*free, *(name for name in constrained if name in kept)]
+    kept = foremost(interest, MOST_ROWS)
+    names = [*free, *kept]
     ax, rows = canvas.ax, canvas.rows(names)
     for sigmas, colour in ((2, YELLOW), (1, GREEN)):
         ax.fill_betweenx([len(free) - 0.5, len(names)], -sigmas, sigmas, color=colour, linewidth=0, alpha=0.75)
@@ -52,17 +48,19 @@ def pulls(result: Pulls, canvas: Canvas) -> None:
     for row, name in zip(rows, free, strict=False):
         ax.text(0, row, _value(result.parameters[name]), ha="center", va="center", fontsize=8)
     ax.vlines(0, len(free) - 0.5, len(names), **GUIDE)
-    canvas.title("Nuisances after the fit" + _some(len(kept), len(constrained), "the {} most changed"))
+    unshown = len(result.parameters) - len(constrained) - len(free)
+    which = some(len(kept), len(constrained), "the {} most changed") + f"; {unshown} more are free" * (unshown > 0)
+    canvas.title("Nuisances after the fit" + which)
 
 
 def _value(free: Pull) -> str:
     return "free: " + rounded(free.value, free.error).replace("+-", "±")
 
 
-def _pull_points(ax: Axes, found: Sequence[Pull], **style: Any) -> None:
+def _pull_points(ax: Axes, found: Sequence[Pull]) -> None:
     rows = [row for row, p in enumerate(found) if p.pull is not None]
     shifts, widths = np.array([(found[row].pull, found[row].constraint) for row in rows], float).reshape(-1, 2).T
-    ax.errorbar(shifts, rows, xerr=widths, **DATA, **style)
+    ax.errorbar(shifts, rows, xerr=widths, **DATA)
     reach = max(2.4, 1.08 * np.max(np.abs(shifts) + np.minimum(widths, 3), initial=0))
     ax.set(xlim=(-reach, reach), xlabel=PULL)
 
@@ -99,7 +97,7 @@ def impacts(result: Impacts, canvas: Canvas) -> None:
     ax.set_title(f"The largest {len(names)} of {len(result.parameters)}" * (len(names) < len(result.parameters)))
     canvas.title(result.summary().headline.rpartition("; of ")[0] or "No nuisances", side)
     if names:
-        canvas.legend(side, beside=side)
+        canvas.legend(side)
 
 
 def correlations(result: Correlations, canvas: Canvas) -> None:
@@ -119,21 +117,30 @@ def correlations(result: Correlations, canvas: Canvas) -> None:
     ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
     ax.tick_params(which="both", length=0, labelsize=8)
     ax.figure.colorbar(mesh, ax=ax, label="correlation", aspect=30)
-    canvas.title("Correlations in %" + _some(len(names), len(result.names), "the {} strongest"))
+    canvas.title("Correlations in %" + some(len(names), len(result.names), "the {} strongest"))
 
 
 def compatibility(result: Compatibility, canvas: Canvas) -> None:
     from ...inference.diagnostics.refits import with_reach
 
-    ax, rows = canvas.ax, canvas.rows(list(result.channels), extra_width=1.8)
-    mu, low, high = np.array([(s.mu, *s.interval) for s in result.channels.values()]).T
+    common = result.common.mu
+    distance = {
+        name: abs(s.mu - common) / (abs(s.interval[int(s.mu < common)] - s.mu) or 1)
+        for name, s in result.channels.items()
+    }
+    shown = {name: result.channels[name] for name in foremost(distance, MOST_ROWS)}
+    ax, rows = canvas.ax, canvas.rows(list(shown), extra_width=1.8)
+    mu, low, high = np.array([(s.mu, *s.interval) for s in shown.values()]).T
     ends = np.array([*mu, *low, *high, *result.common.interval])
     left, right = np.min(ends[np.isfinite(ends)]), np.max(ends[np.isfinite(ends)])
     left, right = left - 0.08 * (right - left), right + 0.08 * (right - left)
     ax.axvspan(*np.clip(result.common.interval, left, right), color=SKY, alpha=0.35, linewidth=0, label="together, 68%")
     ax.axvline(result.common.mu, color=BLUE, label="together")
     ax.errorbar(mu, rows, xerr=[mu - np.maximum(low, left), np.minimum(high, right) - mu], label="each, 68%", **DATA)
-    _values_beside(ax, [with_reach(s.mu, s.interval) for s in result.channels.values()])
+    _values_beside(ax, [with_reach(s.mu, s.interval) for s in shown.values()])
     ax.set(xlim=(left, right), xlabel=plain(result.poi))
-    canvas.title(f"Compatibility: χ² = {result.q:.2f}, {result.p_text()}")
+    canvas.title(
+        f"Compatibility: χ² = {result.q:.2f}, {result.p_text()}"
+        + some(len(shown), len(distance), "the {} furthest out")
+    )
     canvas.legend(gap=1.3)

@@ -9,13 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtr, xlogy
 
-from .canvas import BLUE, DATA, GUIDE, LINES, RED, SKY, Canvas, name_columns, plain, sigma_axis
+from .canvas import BLUE, DATA, GUIDE, LINES, MOST_ROWS, RED, SKY, Canvas, name_columns, plain, sigma_axis, some, steps
 from .spectra import event_axis, points
 
 if TYPE_CHECKING:
     from ...inference.bump.results import BackgroundFit, Bump, FalseExclusions
-
-MOST_HYPOTHESES = 40
 
 
 def bump(result: Bump, canvas: Canvas) -> None:
@@ -50,14 +48,14 @@ def bump(result: Bump, canvas: Canvas) -> None:
     elif curve.names:
         ax.set_xlabel(plain(curve.labels[0]))
     canvas.title(result.summary().headline)
-    canvas.legend(ax, beside=ax, gap=0.3)
+    canvas.legend(ax, gap=0.3)
 
 
 def _spectrum(top: Axes, middle: Axes, fit: BackgroundFit) -> None:
     assert fit.edges is not None
     points(top, fit.edges, fit.counts, label="data")
-    top.stairs(fit.yields, fit.edges, baseline=None, color=BLUE, linewidth=1.4, label="background fit", zorder=3)
-    top.stairs(fit.with_signal, fit.edges, baseline=None, color=RED, linestyle="dashed", label="with the signal")
+    steps(top, fit.yields, fit.edges, color=BLUE, linewidth=1.4, label="background fit", zorder=3)
+    steps(top, fit.with_signal, fit.edges, color=RED, linestyle="dashed", label="with the signal")
     event_axis(top, fit.counts, fit.yields)
 
     def residuals(counts: np.ndarray) -> np.ndarray:
@@ -65,8 +63,8 @@ def _spectrum(top: Axes, middle: Axes, fit: BackgroundFit) -> None:
         deviance = 2 * (expected - counts + xlogy(counts, np.maximum(counts, 0) / expected))
         return np.sign(counts - expected) * np.sqrt(np.maximum(deviance, 0))
 
-    middle.stairs(residuals(fit.counts), fit.edges, fill=True, color=SKY, linewidth=0)
-    middle.stairs(residuals(np.maximum(fit.with_signal, 0)), fit.edges, baseline=None, color=RED, linestyle="dashed")
+    steps(middle, residuals(fit.counts), fit.edges, baseline=0, color=SKY, linewidth=0)
+    steps(middle, residuals(np.maximum(fit.with_signal, 0)), fit.edges, color=RED, linestyle="dashed")
     middle.axhline(0, color="black", linewidth=0.6)
     middle.set_ylabel("residual, σ")
     middle.margins(y=0.15)
@@ -89,13 +87,14 @@ def _global_levels(ax: Axes, result: Bump) -> float:
 
 def false_exclusions(result: FalseExclusions, canvas: Canvas) -> None:
     ranked = sorted(range(1, len(result.chances)), key=lambda k: -result.chances[k].clsb)
-    chances = [result.chances[k] for k in (0, *sorted(ranked[: MOST_HYPOTHESES - 1]))]
+    chances = [result.chances[k] for k in (0, *sorted(ranked[: MOST_ROWS - 1]))]
     ax, rows = canvas.ax, canvas.rows([c.hypothesis for c in chances], extra_width=1.2)
     values = np.array([(c.cls, c.cls_error, c.clsb, c.clsb_error) for c in chances]).T
     ax.errorbar(values[0], rows - 0.12, xerr=values[1], **DATA | {"color": BLUE, "label": "by CLs"})
     ax.errorbar(values[2], rows + 0.12, xerr=values[3], **DATA | {"color": RED, "fmt": "s", "label": "by CLs+b"})
     ax.axvline(1 - result.cl, label=f"level of {1 - result.cl:.3g}", **GUIDE)
     ax.set(xlim=(-0.02, 1.02), xlabel="chance that at least one signal is excluded", ylabel="if the truth is")
-    some = f" (the {len(chances)} likeliest)" * (len(chances) < len(result.chances))
-    canvas.title(f"Exclusions among {len(result.names)} signals{some}")
+    canvas.title(
+        f"Exclusions among {len(result.names)} signals" + some(len(chances), len(result.chances), "the {} likeliest")
+    )
     canvas.legend()

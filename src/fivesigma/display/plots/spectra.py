@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,9 +22,11 @@ from .canvas import (
     STACK,
     Canvas,
     everyday_numbers,
+    foremost,
     name_columns,
     plain,
     poisson_bars,
+    steps,
 )
 
 if TYPE_CHECKING:
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 9
 """Beyond this, a figure shows each channel's total."""
+MOST_CHANGED = 4
+"""Beyond it, so many channels show a systematic's shapes, which totals would hide."""
 MOST_POINTS = 150
 """Beyond this, data are drawn as dots without bars."""
 
@@ -63,10 +67,15 @@ class Panel(NamedTuple):
         return np.array([np.sum(bins) for bins in values]) if self.names else values[0]
 
 
+def has_room(bins: Collection[int]) -> bool:
+    """Whether channels of these numbers of bins can be drawn bin by bin. Those of one bin share a panel."""
+    return sum(count > 1 for count in bins) + (1 in bins) <= MOST_PANELS
+
+
 def _panels(channels: Mapping[str, tuple[int, tuple[Floats, ...]]]) -> list[Panel]:
     """A panel for each channel of several bins, given their number and edges, and one for all the others."""
-    alone = [name for name, (bins, _) in channels.items() if bins > 1]
-    alone = alone if len(alone) + (len(alone) < len(channels)) <= MOST_PANELS else []
+    room = has_room([bins for bins, _ in channels.values()])
+    alone = [name for name, (bins, _) in channels.items() if bins > 1 and room]
     panels = []
     for name in alone:
         bins, edges = channels[name]
@@ -115,7 +124,7 @@ def yields(result: Yields, canvas: Canvas) -> None:
         _compare(top, bottom, panel.edges, observed, total, errors, (data, f"{result.view} error"))
         bottom.set_ylabel(f"data / {'fit' if result.view == 'post-fit' else 'model'}")
         panel.label(top, bottom)
-    return canvas.legend(canvas.ax, beside=margin)
+    return canvas.legend(beside=margin)
 
 
 def _stack(ax: Axes, edges: Floats, layers: Sequence[tuple[str, str, Floats]]) -> None:
@@ -124,7 +133,7 @@ def _stack(ax: Axes, edges: Floats, layers: Sequence[tuple[str, str, Floats]]) -
     above, below = np.cumsum(np.maximum(parts, 0), axis=0), np.cumsum(np.minimum(parts, 0), axis=0)
     for k, (label, colour, values) in reversed(list(enumerate(layers))):
         tops = np.where(values < 0, below[k], above[k])
-        ax.stairs(tops, edges, baseline=tops - values, fill=True, color=colour, linewidth=0, label=label)
+        steps(ax, tops, edges, baseline=tops - values, color=colour, linewidth=0, label=label)
 
 
 def points(ax: Axes, edges: Floats, counts: Floats, scale: Any = 1.0, **style: Any) -> None:
@@ -158,12 +167,12 @@ def _compare(
     log: bool = False,
 ) -> None:
     """Data and the prediction's error band, and below them their ratio."""
-    top.stairs(expected + errors, edges, baseline=np.maximum(expected - errors, 0), label=labels[1], **ERROR_BAND)
+    steps(top, expected + errors, edges, baseline=np.maximum(expected - errors, 0), label=labels[1], **ERROR_BAND)
     points(top, edges, counts, label=labels[0])
     event_axis(top, counts, expected, errors, log)
     scale = np.where(expected > 1e-6, expected, np.nan)
     spread = np.nan_to_num(errors / scale)
-    bottom.stairs(1 + spread, edges, baseline=1 - spread, **ERROR_BAND)
+    steps(bottom, 1 + spread, edges, baseline=1 - spread, **ERROR_BAND)
     bottom.axhline(1, **GUIDE)
     points(bottom, edges, counts, scale)
     ratio = np.nan_to_num(counts / scale, nan=1)
@@ -190,8 +199,8 @@ def _merged(merged: Merged, data: str, canvas: Canvas) -> None:
         log=len(observed) > 2,
     )
     with_signal = 1 + merged.signal / np.where(background > 1e-6, background, math.inf)
-    bottom.stairs(with_signal, edges, baseline=None, color=SIGNAL, linewidth=1.4)
-    bottom.set_ylim(top=max(bottom.get_ylim()[1], 1.1 * with_signal.max()))
+    steps(bottom, with_signal, edges, color=SIGNAL, linewidth=1.4)
+    bottom.set_ylim(top=max(bottom.get_ylim()[1], 1 + 1.1 * (with_signal.max() - 1)))
     bottom.set(xlim=edges[[0, -1]], xlabel=r"$\log_{10}(s/b)$", ylabel="data / bkg.")
     canvas.title("All bins, merged by signal over background")
     canvas.legend()
@@ -199,6 +208,10 @@ def _merged(merged: Merged, data: str, canvas: Canvas) -> None:
 
 def variations(result: Variations, canvas: Canvas) -> None:
     channels = result.channels
+    if not has_room([len(c.total.nominal) for c in channels.values()]):
+        totals = {name: c.total for name, c in channels.items()}
+        change = {name: np.sum((t.up - t.down) ** 2 / (abs(t.nominal) + 1)) for name, t in totals.items()}
+        channels = {name: channels[name] for name in foremost(change, MOST_CHANGED)}
     panels = _panels({name: (len(c.total.nominal), c.edges) for name, c in channels.items()})
     stacks, margin = canvas.grid(len(panels), 2, 1)
     for panel, (top, bottom) in zip(panels, stacks, strict=True):
@@ -206,11 +219,11 @@ def variations(result: Variations, canvas: Canvas) -> None:
             panel.join([getattr(channels[name].total, side) for name in panel.channels])
             for side in ("nominal", "up", "down")
         )
-        top.stairs(nominal, panel.edges, baseline=None, color="black", linewidth=1.2, label="nominal")
+        steps(top, nominal, panel.edges, color="black", linewidth=1.2, label="nominal")
         for label, values, colour, dashes in (("+1σ", up, RED, "solid"), ("−1σ", down, BLUE, "dashed")):
-            style: Any = {"baseline": None, "color": colour, "linestyle": dashes, "linewidth": 1.4}
-            top.stairs(values, panel.edges, label=label, **style)
-            bottom.stairs(100 * (values / np.where(nominal, nominal, np.nan) - 1), panel.edges, **style)
+            style: Any = {"color": colour, "linestyle": dashes, "linewidth": 1.4}
+            steps(top, values, panel.edges, label=label, **style)
+            steps(bottom, 100 * (values / np.where(nominal, nominal, np.nan) - 1), panel.edges, **style)
         top.set_ylim(min(0, top.dataLim.y0), 1.1 * max(top.dataLim.y1, 1e-9))
         top.set_ylabel("events per bin")
         bottom.axhline(0, **GUIDE)
@@ -218,8 +231,10 @@ def variations(result: Variations, canvas: Canvas) -> None:
         bottom.set_ylabel("change, %")
         panel.label(top, bottom)
     samples = list(dict.fromkeys(sample for channel in channels.values() for sample in channel.samples))
-    canvas.legend(canvas.ax, beside=margin)
+    canvas.legend(beside=margin)
     subject = plain(samples[0], 24) if len(samples) == 1 else f"{len(samples)} samples"
+    if len(channels) < len(result.channels):
+        subject += f"\nin the {len(channels)} most changed\nof {len(result.channels)} channels"
     margin.get_legend().set(title=f"{plain(result.nuisance, 28)}\non {subject}", alignment="left")  # type: ignore[union-attr]
 
 
