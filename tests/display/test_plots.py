@@ -105,7 +105,7 @@ def assert_legible(result):
 
 
 # Older releases of Matplotlib use names that pyparsing has since deprecated.
-@pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib._mathtext|pyparsing")
+@pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib|pyparsing")
 @pytest.mark.parametrize("name", RESULTS)
 def test_figures_are_legible(name):
     assert_legible(RESULTS[name]())

@@ -83,7 +83,7 @@ def steps(ax: Axes, values: Any, edges: Any, baseline: Any = None, **style: Any)
     patch = StepPatch(values, edges, baseline=baseline, fill=baseline is not None, **style)
     ax.add_artist(patch)
     ax.update_datalim(patch.get_path().vertices)
-    ax.autoscale(None)
+    ax.autoscale(None)  # type: ignore[arg-type]
 
 
 def bands(ax: Axes, x: ArrayLike, expected: Any) -> None:
