@@ -158,6 +158,13 @@ def test_the_deviance_of_many_bins_fills_its_figure():
     assert 9_000 < low < 9_600 < 10_400 < high < 11_000
 
 
+def test_a_page_gets_a_figure_of_many_bins_as_pixels():
+    model = many_channels(1, 1000)
+    kind, content = plots.inline(fs.yields(model))
+    assert kind == "image/png" and content.startswith(b"\x89PNG") and len(content) < 200_000
+    assert plots.inline(fs.check(model))[0] == "image/svg+xml"
+
+
 def test_names_stay_text():
     figure = plots.figure(fs.yields(odd_names()))
     labels = [text.get_text() for ax in figure.axes if ax.get_legend() for text in ax.get_legend().get_texts()]

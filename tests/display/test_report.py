@@ -30,7 +30,7 @@ def model(observed=130):
 @pytest.fixture
 def without_figures(monkeypatch):
     """Figures take most of a small report's time. Each is replaced by its numbers."""
-    monkeypatch.setattr(page, "image", lambda result, _: json.dumps(result.to_dict()).encode())
+    monkeypatch.setattr(page, "inline", lambda result: ("text/plain", json.dumps(result.to_dict()).encode()))
 
 
 def test_the_page_in_a_browser(tmp_path):

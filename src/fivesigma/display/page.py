@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..result import Result, Table
 from . import html
 from .html import escape
-from .plots import image
+from .plots import inline
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
@@ -102,5 +102,6 @@ def _section(section: Section) -> str:
 
 
 def _figure(result: Result, caption: str) -> str:
-    source = "data:image/svg+xml;base64," + base64.b64encode(image(result, "svg")).decode()
+    kind, content = inline(result)
+    source = f"data:{kind};base64,{base64.b64encode(content).decode()}"
     return f'<figure><img src="{source}" alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption></figure>'

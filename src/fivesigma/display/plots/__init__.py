@@ -47,6 +47,8 @@ PAINTERS = {
 
 UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 """Without a date, the same result gives the same file."""
+MOST_CORNERS = 10_000
+"""A figure whose shapes have more than this is smaller as pixels."""
 
 
 def draw(result: Result, ax: Axes | None = None) -> Axes:
@@ -71,17 +73,26 @@ def figure(result: Result) -> Figure:
     return made
 
 
-def image(result: Result, format: str) -> bytes:
+def _image(made: Figure, format: str) -> bytes:
     """The figure as the content of a ``png``, ``pdf`` or ``svg`` file."""
     buffer = io.BytesIO()
     with matplotlib.rc_context(STYLE):
-        figure(result).savefig(buffer, format=format, dpi=150, metadata=UNDATED.get(format))
+        made.savefig(buffer, format=format, dpi=150, metadata=UNDATED.get(format))
     return buffer.getvalue()
+
+
+def inline(result: Result) -> tuple[str, bytes]:
+    """The figure for a web page, with its media type."""
+    made = figure(result)
+    if sum(len(patch.get_path()) for ax in made.axes for patch in ax.patches) > MOST_CORNERS:
+        return "image/png", _image(made, "png")
+    return "image/svg+xml", _image(made, "svg")
 
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
     """Write the figure as PNG, PDF or SVG, by the name's ending."""
-    write_file(Path(path), image(result, check_destination(path, FIGURES)[1:]), force=True)
+    format = check_destination(path, FIGURES)[1:]
+    write_file(Path(path), _image(figure(result), format), force=True)
 
 
 def _painter(result: Result) -> Callable[[Any, Canvas], None]:
