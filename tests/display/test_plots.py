@@ -104,7 +104,8 @@ def assert_legible(result):
     return figure
 
 
-@pytest.mark.filterwarnings("error")
+# Older releases of Matplotlib use names that pyparsing has since deprecated.
+@pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib|pyparsing")
 @pytest.mark.parametrize("name", RESULTS)
 def test_figures_are_legible(name):
     assert_legible(RESULTS[name]())
@@ -129,6 +130,39 @@ def test_the_shaded_tail_is_the_p_value():
     (shaded,) = (patch for patch in ax.patches if isinstance(patch, StepPatch) and patch.get_fill())
     assert shaded.get_data().values.sum() == pytest.approx(result.p, rel=0.02)
     assert ax.get_ylim()[0] < result.p / 100
+
+
+def many_channels(count, bins):
+    def channel(k):
+        tilt = k * np.linspace(-0.1, 0.1, bins)
+        background = fs.sample([30] * bins, shape={"tilt": {"up": 30 + tilt, "down": 30 - tilt}})
+        return fs.channel([35 + 40 * (k == count)] * bins, s=fs.sample([5] * bins, signal=True), b=background)
+
+    return fs.build({f"c{k}": channel(k) for k in range(1, count + 1)})
+
+
+def test_a_shape_that_cancels_in_the_totals_of_many_channels_is_shown():
+    figure = assert_legible(fs.variations(many_channels(10, 2), "tilt"))
+    assert {ax.get_title("left") for ax in figure.axes} == {"c7", "c8", "c9", "c10", ""}
+
+
+def test_of_many_channels_the_furthest_out_are_shown():
+    ax = plots.figure(fs.compatibility(many_channels(45, 1), **ASYMPTOTIC)).axes[0]
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert len(names) == 40 and "c45" in names
+
+
+def test_the_deviance_of_many_bins_fills_its_figure():
+    result = replace(fs.gof(wh(), **ASYMPTOTIC), q=10_050.0, degrees_of_freedom=10_000)
+    low, high = plots.figure(result).axes[0].get_xlim()
+    assert 9_000 < low < 9_600 < 10_400 < high < 11_000
+
+
+def test_a_page_gets_a_figure_of_many_bins_as_pixels():
+    model = many_channels(1, 1000)
+    kind, content = plots.inline(fs.yields(model))
+    assert kind == "image/png" and content.startswith(b"\x89PNG") and len(content) < 200_000
+    assert plots.inline(fs.check(model))[0] == "image/svg+xml"
 
 
 def test_names_stay_text():
