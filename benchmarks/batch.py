@@ -5,8 +5,6 @@ Usage: python benchmarks/batch.py [asymptotic] [blocks] [dask] [stau]
 It needs FIVESIGMA_DATA. Without arguments it runs all but ``stau``, the whole grid by toys, which takes far longer.
 """
 
-import importlib.util
-import json
 import os
 import pickle
 import subprocess
@@ -16,6 +14,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
+
+import peers
 
 import fivesigma
 from fivesigma.sampling.job import Job
@@ -48,18 +48,12 @@ def four_top() -> fivesigma.Model:
 def asymptotic() -> Iterator[Row]:
     ours = grid_seconds("1Lbb", "--method", "asymptotic")
     yield "1Lbb, 125 points, asymptotic, from the shell: seconds", ours, 30
-    for peer in "nextstat", "pyhf":
-        script = Path(__file__).parent / "peers" / f"time_{peer}.py"
-        command = [sys.executable, str(script), str(DATA / "1Lbb.json"), "5", "--task", "cls"]
-        if importlib.util.find_spec(peer):
-            one = json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[-1])[
-                "seconds"
-            ]
-            yield (
-                f"our time over that of {peer}, taken as one point's times 125 / {CORES}",
-                ours / (one * 125 / CORES),
-                0.1,
-            )
+    for peer in peers.TASKS:  # each builds and compiles a model for every point
+        if found := peers.run(peer, "cls", DATA / "1Lbb.json", 1, 300):
+            whole, fits = found["cold_seconds"] - found["import_seconds"], found["seconds"]
+            yield f"{peer}, one point's fits times 125 / {CORES}: seconds", fits * 125 / CORES, None
+            yield "the same with its model built: seconds", whole * 125 / CORES, None
+            yield "our time over that", ours / (whole * 125 / CORES), 0.1
 
 
 def stau() -> Iterator[Row]:

@@ -6,11 +6,8 @@ The names are those of files in $FIVESIGMA_DATA/histfactory to report on, by def
 NextStat's ranking run on one core, and the report on all.
 """
 
-import importlib.util
-import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import timeit
@@ -18,18 +15,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import peers
 from threadpoolctl import threadpool_limits
 
 import fivesigma
 
 FOLDER = Path(os.environ["FIVESIGMA_DATA"]) / "histfactory"
 SPEED_UP = 20
-
-
-def nextstat_ranking(path: Path) -> float:
-    script = Path(__file__).parent / "peers" / "time_nextstat.py"
-    done = subprocess.run([sys.executable, script, path, "1", "--task", "ranking"], check=True, capture_output=True)
-    return json.loads(done.stdout.splitlines()[-1])["seconds"]
 
 
 def measurements(names: list[str], with_peer: bool) -> Iterator[tuple[str, float, float | None]]:
@@ -44,8 +36,8 @@ def measurements(names: list[str], with_peer: bool) -> Iterator[tuple[str, float
         seconds = {name: statistics.median(timeit.repeat(job, number=1, repeat=3)) for name, job in jobs.items()}
     for name, taken in seconds.items():
         yield f"{name}, 4top", taken, 2 if name == "impacts" else None
-    if with_peer and importlib.util.find_spec("nextstat"):
-        peer = nextstat_ranking(FOLDER / "4top.json")
+    if with_peer and (found := peers.run("nextstat", "ranking", FOLDER / "4top.json", 1)):
+        peer = found["seconds"]
         yield "NextStat's ranking, 4top", peer, None
         yield f"impacts again: {peer / seconds['impacts']:.0f} times as fast", seconds["impacts"], peer / SPEED_UP
     with tempfile.TemporaryDirectory() as folder:

@@ -32,7 +32,7 @@ print(min(times), getattr(result, "toys", 0))
 
 
 class Job(NamedTuple):
-    """A command line, the same call in Python, and the peers' task. For toys, ``share`` is of a CLs toy's two fits."""
+    """A command line, the same call in Python, and the peers' task, of which it takes ``share`` (for each toy)."""
 
     words: str
     call: str
@@ -81,9 +81,7 @@ def jobs(poi, free):
         on_model("gof", "toys", 0.5, toys=2000),
         on_model("limit", "toys", **toys | {"toys": 500}),
         on_model("limit", method="bayes", precision=0.05),
-        Job(
-            "coverage model.json --method asymptotic --toys 2000", "fs.coverage(model, methods='asymptotic', toys=2000)"
-        ),
+        Job("coverage model.json --method asymptotic --toys 500", "fs.coverage(model, methods='asymptotic', toys=500)"),
         Job("compare model.json --method bartlett --toys 2000", "fs.compare(model, methods='bartlett', toys=2000)"),
         Job("merge shard1.ck shard2.ck", "fs.merge(['shard1.ck', 'shard2.ck'])"),
         Job("count --observed 26 --background 5.7 --sigma 0.47", "fs.count(26, 5.7, 0.47)"),
@@ -112,7 +110,8 @@ def beside(job, theirs, warm, cold, toys):
     times = {}
     for peer, found in theirs.items():
         if one := found.get(job.task):
-            times[peer] = count * one["seconds"], one["cold_seconds"] + max(count - 1, 0) * one["seconds"]
+            again = one["seconds"] if job.task == "toys" else one["cold_seconds"] - one["import_seconds"]
+            times[peer] = count * one["seconds"], one["cold_seconds"] + (count - 1) * again
     for k, ours in enumerate((warm, cold)):
         best = min(times, key=lambda peer, k=k: times[peer][k], default=None)
         cells.append(f"{times[best][k] / ours:.3g}x {best}" if best else "none finished" * bool(job.task and theirs))

@@ -39,7 +39,7 @@ def run_each(
 
     A measurement has ``seconds`` and ``cpu_seconds`` for each toy or call, how many were ``timed``, how many toys
     ``failed``, and the peer's ``answer``, which is worth checking. Importing, loading, compiling and the first call are
-    not in those, but in ``cold_seconds``.
+    not in those, but in ``cold_seconds``; the first is also in ``import_seconds``.
     """
     python = _python(peer)
     if python is None:

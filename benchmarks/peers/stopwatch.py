@@ -30,6 +30,7 @@ class Job:
     """The measurements that the command line asks for."""
 
     def __init__(self, peer: str, version: str, tasks: Sequence[str], optimizers: Sequence[str] = ("own",)) -> None:
+        self.facts = {"import_seconds": time.perf_counter() - STARTED}
         parser = argparse.ArgumentParser(description=f"Time {peer} on one core, and print a line of JSON.")
         parser.add_argument("workspace", type=Path, help="a HistFactory JSON file")
         parser.add_argument("budget", type=float, help="seconds to spend timing")
@@ -38,7 +39,7 @@ class Job:
         arguments = parser.parse_args()
         self.tasks, self.budget, self.optimizer = arguments.task, arguments.budget, arguments.optimizer
         self.workspace = json.loads(arguments.workspace.read_bytes())
-        self.facts = {"peer": peer, "version": version, "model": arguments.workspace.stem}
+        self.facts |= {"peer": peer, "version": version, "model": arguments.workspace.stem}
         self.facts["optimizer"] = self.optimizer
         config = self.workspace["measurements"][0]["config"]
         settings = {entry["name"]: entry for entry in config["parameters"]}

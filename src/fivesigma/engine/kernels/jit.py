@@ -62,7 +62,10 @@ class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.announced and started.data["dispatcher"].py_func.__module__ == f"{__package__}.solver":
             self.announced = True
-            print("fivesigma: compiling for this processor. It takes under a minute, and only once.", file=sys.stderr)
+            how_often = "only once if there is a place for the cache (NUMBA_CACHE_DIR)"
+            print(
+                f"fivesigma: compiling for this processor. It takes under a minute, and {how_often}.", file=sys.stderr
+            )
 
     def on_end(self, ended: Any) -> None:
         """Nothing is left to say."""

@@ -50,7 +50,7 @@ class Problem:
         toys: int | None = None,
     ) -> None:
         for name, value in options.items():
-            if name not in BayesOptions.__annotations__ and value and (name, value) != ("sampling", "adaptive"):
+            if name not in BayesOptions.__annotations__ and value:
                 raise InputError(f"{name}: the bayes method has no use for this option")
         if mu_max is not None and not mu_max > 0:
             raise InputError(f"mu_max: expected a cut-off above 0, not {mu_max:g}")
