@@ -3,6 +3,8 @@ import gzip
 import json
 import os
 import signal
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,14 +97,13 @@ def test_python_resumes_what_the_command_line_saved(run, model_file, file, drawn
 def test_a_damaged_file_is_refused_and_untouched(run, model_file, file):
     run("cls", model_file, "--save", file)
     whole = file.read_bytes()
-    head, progress = gzip.decompress(whole).decode().splitlines(keepends=True)
+    text = gzip.decompress(whole).decode()
     damaged = {
         whole[: len(whole) // 2]: "damaged",
         whole[:-3]: "damaged",
-        gzip.compress(head.encode()): "cut short",
-        (head.replace('"version": 1', '"version": 2') + progress).encode(): "in format 2",
-        (head + progress.replace("fivesigma.sampling.tally:Tally", "os:system")).encode(): "not a part of fivesigma",
-        (head + progress.replace("sampling.tally:Tally", "io:load")).encode(): "not a record",
+        gzip.compress(text.partition("\n")[0].encode()): "cut short",
+        text.replace('"version": 1', '"version": 2').encode(): "in format 2",
+        text.replace('"failed": 0', '"failed": 1').encode(): "changed since it was saved",
         model_file.read_bytes(): "not a file that --save wrote",
     }
     for content, message in damaged.items():
@@ -110,6 +111,64 @@ def test_a_damaged_file_is_refused_and_untouched(run, model_file, file):
         for result in run("cls", model_file, "--save", file), run("merge", file):
             assert result.status == 2 and "run.ck" in result.err and message in result.err
         assert file.read_bytes() == content
+
+
+@pytest.mark.parametrize(("name", "message"), [("json:loads", "not a part of"), ("fivesigma.io:load", "not a record")])
+def test_a_file_builds_only_records(name, message):
+    with pytest.raises(ValueError, match=message):
+        decode({"record": name, "fields": {}})
+
+
+def test_a_file_does_not_choose_where_to_write(file, tmp_path):
+    arguments = {"model": small_model(), "save": str(tmp_path / "other.ck")}
+    checkpoint.Checkpoint(file, checkpoint.Call("fivesigma.inference.cls:cls", arguments, {}))
+    with pytest.raises(InputError, match="it sets save"):
+        merge(file)
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def as_saved_by(release, path, finished=True):
+    call, progress = checkpoint.read_checkpoint(path)
+    path.unlink()
+    older = checkpoint.Checkpoint(path, replace(call, release=release))
+    older.progress = replace(progress, finished=finished)
+    older.write()
+    return path.read_bytes()
+
+
+def test_another_release_gives_a_finished_result_but_adds_no_toys(file, drawn):
+    options = {"model": small_model(), "ensemble": "plug-in", "save": file}
+    first = significance(toys=5000, **options).to_dict()
+    before = as_saved_by("0.0.1", file)
+    drawn.clear()
+    assert merge(file).to_dict() == significance(toys=5000, **options).to_dict() == first
+    assert not drawn
+    with pytest.raises(InputError, match=r"fivesigma 0\.0\.1, whose toys may differ"):
+        significance(toys=9000, **options)
+    assert file.read_bytes() == before
+    before = as_saved_by("0.0.1", file, finished=False)
+    with pytest.raises(InputError, match=r"fivesigma 0\.0\.1, whose toys may differ"):
+        significance(toys=5000, **options)
+    assert file.read_bytes() == before
+
+
+def test_shards_merge_only_if_one_release_drew_them(tmp_path):
+    files, options = [tmp_path / "1.ck", tmp_path / "2.ck"], {"ensemble": "plug-in", "toys": 9000}
+    for index, file in enumerate(files, 1):
+        significance(small_model(), shard=(index, 2), save=file, **options)
+    as_saved_by("0.0.1", files[0])
+    with pytest.raises(InputError, match=r"2\.ck: does not belong.*may differ from those of 0\.0\.1"):
+        merge(files)
+    as_saved_by("0.0.1", files[1])
+    assert merge(files).p == significance(small_model(), **options).p
+
+
+def test_the_first_file_of_this_format_still_gives_its_result(drawn):
+    """If this fails after a release, raise the format's version. The file is made by the call below with ``save``."""
+    saved = merge(Path(__file__).with_name(f"format-{checkpoint.VERSION}.ck"))
+    assert saved.toys == 2000 and not drawn
+    live = significance(small_model(), toys=2000, ensemble="plug-in")
+    assert abs(saved.p - live.p) < 4 * np.hypot(saved.p_error, live.p_error)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(run, model_file, file, monkeypatch):
