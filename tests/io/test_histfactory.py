@@ -176,7 +176,7 @@ def test_files_as_people_save_them(tmp_path):
         (b'{"channels": [\n1,,]}', "line 2, column 3: not valid JSON"),
         (b"", "is empty"),
         (b'{\n"\xe9": 1}', "line 2: not UTF-8"),
-        (b"[" * 9000, "nested too deeply"),
+        (b"[" * 9000, "nested more than 100 deep"),
         (gzip.compress(b"{}")[:-4], "gzip data are damaged"),
         (gzip.compress(b" " * 20_000), "more than the limit"),
         (b'[{"op": "add"}]', "is a JSON patch"),

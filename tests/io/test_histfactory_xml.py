@@ -125,7 +125,7 @@ def test_files_as_people_save_them(read):
         (".dtd'>", ".dtd' [<!ENTITY a SYSTEM 'top.xml'>]>", "line 1: the entity 'a' refers to another file"),
         (".dtd'>", ".dtd' [<!ENTITY a 'x'><!ENTITY b '&a;&a;'>]>", "line 1: the entity 'b' refers"),
         pytest.param(
-            ".dtd'>", f".dtd' [<!ENTITY a '{'x' * 9999}'>]><!--{'&a;' * 9999}-->", "hundred times", id="growth"
+            ".dtd'>", f".dtd' [<!ENTITY a '{'x' * 9999}'>]><!--{'&a;' * 9999}-->", "could add more", id="growth"
         ),
     ],
 )

@@ -12,7 +12,7 @@ import uproot
 
 from fivesigma import InputError, build, channel, convert, load, sample
 from fivesigma.examples import example_path
-from fivesigma.io.model_file.yaml_text import parse_yaml
+from fivesigma.io.yaml_text import parse_yaml
 from fivesigma.model import BinErrors, BinFactors, Gaussian, LogNormal, Poisson, Rate, Scale, Uniform
 
 EXAMPLES = ["wh", "shape-fakes-signal", "two-event-qcd", "overlap"]

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..model import Model, Parameter
 from ..model.mistakes import ADVICE, Finding, find_mistakes, yields_at
 from ..model.names import counted, listing
@@ -75,6 +77,7 @@ def _kind(parameter: Parameter) -> str:
     return "fixed" if parameter.fixed else PRIOR_NAMES[type(parameter.constraint)]
 
 
+@np.errstate(all="ignore")  # Yields that are not finite become findings.
 def check(model: Model) -> Check:
     """Summarise the model, and look for same-sign shifts, empty or negative bins, templates of one or two Monte
     Carlo events, and parameters that nothing constrains.

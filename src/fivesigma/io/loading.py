@@ -157,7 +157,7 @@ class _File:
             if _format_of(document, source) == "a model file":
                 document = parse_json(text, source, _without_repeats)
         elif suffix in (".yaml", ".yml") or re.search(r"^channels *:\s*(#.*)?$|^channels *: *\{", text, re.I | re.M):
-            from .model_file.yaml_text import parse_yaml
+            from .yaml_text import parse_yaml
 
             document = parse_yaml(text, source)
         else:

@@ -83,7 +83,7 @@ class RootFile:
 
         self.label = label
         with self._reading("it as a ROOT file"):
-            self._folders = {"": uproot.open(_Unheld(location), object_cache=None, array_cache=None)}
+            self._folders = {"": uproot.open(_Unheld(location), object_cache=None, array_cache=None, use_threads=False)}
 
     @cached_property
     def names(self) -> dict[str, str]:

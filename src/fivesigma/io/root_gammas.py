@@ -27,7 +27,7 @@ def gamma(name: str, sigma: float, kind: str, threshold: float = 0.0) -> Paramet
 
     It is fixed if its error is zero or below the threshold, by more than the rounding of a single-precision histogram.
     """
-    if sigma < 1e-100:
+    if sigma < 1e-50:
         return Parameter(name, 1.0, fixed=True)
     constraint: Constraint = Gaussian(1.0, sigma)
     if kind == "poisson":

@@ -3,9 +3,12 @@
 import gzip
 import json
 import os
+import re
 import zlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from ..errors import InputError
 
@@ -13,6 +16,12 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 512 * 2**20
 """The largest text that is read, after unpacking: about ten times the largest published patchset."""
+MAX_PIECES = 25 * 10**6
+"""Of lines, commas and opening brackets, each of which becomes an object in memory. That patchset has 2 million."""
+MAX_DEPTH = 100
+"""How deep JSON and YAML may nest."""
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def suffix_of(path: PathLike) -> str:
@@ -30,6 +39,8 @@ def read_text(path: PathLike) -> str:
                 content += chunk
                 if len(content) > MAX_BYTES:
                     raise InputError(f"{path}: holds more than the limit of {MAX_BYTES >> 20} MiB of text")
+        if len(content) > MAX_PIECES and len(content) - len(content.translate(None, b"\n,[{<")) > MAX_PIECES:
+            raise InputError(f"{path}: holds more than the limit of {MAX_PIECES:,} lines, commas and brackets")
         text = content.decode("utf-8-sig")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: the gzip data are damaged: {error}") from None
@@ -43,14 +54,26 @@ def read_text(path: PathLike) -> str:
 
 def parse_json(text: str, source: PathLike, pairs: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Any:
     """The JSON value in the text. ``pairs`` builds each object from its keys and values."""
+    if _depth(text) > MAX_DEPTH:
+        raise InputError(f"{source}: the JSON is nested more than {MAX_DEPTH} deep")
     try:
-        return json.loads(text, object_pairs_hook=pairs)
+        value = json.loads(text, object_pairs_hook=pairs)
+        if re.search(r"\\u[dD]", text):
+            json.dumps(value, ensure_ascii=False).encode()
+        return value
     except json.JSONDecodeError as error:
         raise InputError(f"{source}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from None
-    except RecursionError:
-        raise InputError(f"{source}: the JSON is nested too deeply") from None
+    except UnicodeEncodeError as error:
+        raise InputError(f"{source}: not valid JSON: {error.object[error.start]!a} is half of a character") from None
     except ValueError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def _depth(text: str) -> int:
+    """How deep the brackets outside strings nest."""
+    marks = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    brackets = np.frombuffer(re.sub(rb'"[^"]*"?', b"", marks.replace(b'""', b"")), np.int8)
+    return int(np.cumsum((brackets & 2) - 1, dtype=np.int32).max(initial=0))  # Only [ and { have that bit.
 
 
 def read_json(path: PathLike) -> Any:

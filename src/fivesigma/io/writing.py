@@ -57,7 +57,7 @@ def convert(model: Model, output: PathLike, *, format: Format | None = None, for
     if suffix == ".json":
         content = (json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
     else:
-        from .model_file.yaml_text import format_yaml
+        from .yaml_text import format_yaml
 
         content = format_yaml(document).encode()
     write_file(path, gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content, force=force)

@@ -40,6 +40,13 @@ def names_in(expression: Expression) -> Iterator[str]:
             yield from names_in(operand)
 
 
+def depth_of(expression: Expression, formulas: Mapping[str, int]) -> int:
+    """How deep its operations nest, counting those of the formulas that it uses, whose depths are given."""
+    if isinstance(expression, Operation):
+        return 1 + max(depth_of(operand, formulas) for operand in expression.operands)
+    return formulas.get(expression, 0) if isinstance(expression, str) else 0
+
+
 def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:
     """The expression with other expressions in the place of some names."""
     if isinstance(expression, Operation):

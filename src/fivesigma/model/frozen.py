@@ -35,12 +35,14 @@ def digest(value: Any) -> str:
 
 
 def _spelled(value: Any) -> str:
+    if isinstance(value, float):
+        return (value + 0.0).hex()
     if isinstance(value, str):
         return ascii(str(value))
     if isinstance(value, np.ndarray):
         return f"<{(value + 0.0).astype('<f8').tobytes().hex()}>"
     if isinstance(value, tuple | list):
         return f"({','.join(map(_spelled, value))})"
-    if dataclasses.is_dataclass(value):
+    if value is not None and dataclasses.is_dataclass(value):
         return type(value).__name__ + _spelled([getattr(value, field.name) for field in dataclasses.fields(value)])
     return (float(value) + 0.0).hex() if isinstance(value, Real | np.bool_) else str(value)

@@ -134,12 +134,12 @@ def _relative_variance(parameter: Parameter | None) -> float:
 
 def _few_events(model: Model, channel: Channel, yields: Floats) -> Iterator[Finding]:
     """A yield y with error e counts as (y / e)^2 events. Samples that share per-bin parameters are one template."""
-    members: dict[str | None, list[int]] = defaultdict(list)
+    members: dict[str | None, dict[int, None]] = defaultdict(dict)
     for row, sample in enumerate(channel.samples):
         for effect in sample.effects:
             if isinstance(effect, BinFactors | BinErrors):
                 for name in effect.parameters:
-                    members[name].append(row)
+                    members[name][row] = None
     variances: dict[tuple[int, ...], Floats] = defaultdict(lambda: np.zeros(len(channel.observed)))
     contents = np.array([sample.yields for sample in channel.samples])
     for row, sample in enumerate(channel.samples):
@@ -149,7 +149,7 @@ def _few_events(model: Model, channel: Channel, yields: Floats) -> Iterator[Find
                     parameter = model.parameter.get(name or "")
                     if not (parameter and parameter.constraint):
                         continue
-                    rows = members[name]
+                    rows = list(members[name])
                     if isinstance(effect, BinErrors):
                         variances[tuple(rows)][index] += _relative_variance(parameter) * effect.errors[index] ** 2
                     elif row == rows[0]:

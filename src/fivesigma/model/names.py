@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ..errors import InputError
 
+_LONGEST_COMPARED = 200  # Comparing two names takes up to the cube of their length.
+
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the first few."""
     known = list(known)
-    folded = {other.casefold(): other for other in known}
-    if close := difflib.get_close_matches(name.casefold(), folded, n=1):
+    folded = {other.casefold(): other for other in known if len(other) <= _LONGEST_COMPARED}
+    if close := difflib.get_close_matches(name[:_LONGEST_COMPARED].casefold(), folded, n=1):
         return f"; did you mean '{folded[close[0]]}'?"
     return f"; there are: {listing(known)}" if known else "; there are none"
 

@@ -25,5 +25,4 @@ def rough_yields(sample: Sample, values: Mapping[str, float]) -> Floats:
         elif theta and isinstance(effect, Shape):
             side, place = (effect.up, effect.up_at) if theta > 0 else (effect.down, effect.down_at)
             morphed = morphed + (side - sample.yields) * (theta / place)
-    with np.errstate(all="ignore"):
-        return norm * ((morphed.clip(min=0) if sample.floor else morphed) * factors + offsets)
+    return norm * ((morphed.clip(min=0) if sample.floor else morphed) * factors + offsets)

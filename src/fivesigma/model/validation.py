@@ -14,13 +14,19 @@ import numpy as np
 from ..arrays import Bools, Floats
 from ..errors import InputError
 from .effects import BinErrors, BinFactors, Morph, Rate, RateInterpolation, Shape, ShapeInterpolation, parameters_of
-from .expression import names_in
+from .expression import depth_of, names_in
 from .names import suggestion
-from .parameters import Gaussian, LogNormal, Parameter, Poisson, Treatment, Uniform
+from .parameters import Gaussian, LogNormal, Parameter, Poisson, Treatment, Uniform, describe
 
 if TYPE_CHECKING:
     from .structure import Channel, Model, Sample
 
+LARGEST = 1e100
+"""No number is larger, and no width is smaller than its inverse, so that their squares stay finite."""
+MAX_CHAIN_DEPTH = 250
+"""How deep operations may nest through formulas that use each other. Each formula counts as a level too."""
+
+_SIZES = "of size 1e-100 to 1e100"
 _RATE_INTERPOLATIONS = get_args(RateInterpolation)
 _SHAPE_INTERPOLATIONS = get_args(ShapeInterpolation)
 _MORPHS = get_args(Morph)
@@ -100,6 +106,7 @@ class _Validator:
         if len(values) != bins:
             raise self.error(place, f"{side}has {len(values)} bins, but the channel has {bins} observed counts")
         self.refuse_bins(~np.isfinite(values), values, place, "is not a finite number")
+        self.refuse_bins(np.abs(values) > LARGEST, values, place, f"is beyond the limit of {LARGEST:g}")
 
     def channel(self, channel: Channel) -> None:
         place, bins = Place(channel.name, key="observed"), len(channel.observed)
@@ -118,7 +125,7 @@ class _Validator:
     def edges(self, channel: Channel, place: Place) -> None:
         if len(channel.edges) > 2:
             raise self.error(place, f"a histogram has one or two axes, not {len(channel.edges)}")
-        if not all(len(axis) > 1 and np.isfinite(axis).all() and (np.diff(axis) > 0).all() for axis in channel.edges):
+        if not all(map(is_axis, channel.edges)):
             raise self.error(place, "an axis needs two or more finite edges, each above the last")
         if math.prod(channel.shape) != len(channel.observed):
             size = " x ".join(map(str, channel.shape))
@@ -159,7 +166,7 @@ class _Validator:
     def shapes(self, sample: Sample, shapes: list[Shape], bins: int, place: Place) -> None:
         # Published samples have hundreds of small templates: test all at once, and singly only to find a fault.
         sides = [side for shape in shapes for side in (shape.up, shape.down)]
-        sound = set(map(len, sides)) == {bins} and np.isfinite(np.concatenate(sides)).all()
+        sound = set(map(len, sides)) == {bins} and np.abs(np.concatenate(sides)).max() <= LARGEST
         for shape in shapes:
             if cause := _shape_fault(shape):
                 raise self.error(place, cause, key="shape", name=shape.parameter)
@@ -182,10 +189,19 @@ class _Validator:
                 if name not in self.known:
                     raise self.error(Place(key="formula", name=formula), self.unknown(name))
         try:
-            graphlib.TopologicalSorter(uses).prepare()
+            order = [name for name in graphlib.TopologicalSorter(uses).static_order() if name in uses]
         except graphlib.CycleError as error:
             cycle = error.args[1][::-1]
             raise self.error(Place(key="formula", name=cycle[0]), f"it needs itself: {' -> '.join(cycle)}") from None
+        expressions, depths = {formula.name: formula.expression for formula in self.model.formulas}, dict[str, int]()
+        for name in order:
+            depths[name] = 1 + depth_of(expressions[name], depths)
+            if depths[name] > MAX_CHAIN_DEPTH:
+                cause = f"with the formulas that it uses, it is nested more than {MAX_CHAIN_DEPTH} deep"
+                raise self.error(Place(key="formula", name=name), cause)
+        for name in order:
+            if not abs(value := self.model.nominal[name]) <= LARGEST:
+                raise self.error(Place(key="formula", name=name), f"it is {value:g} at the parameters' nominal values")
 
     def bin_error_parameters(self) -> None:
         """Each has a Gaussian or Poisson constraint, and acts on one bin only."""
@@ -214,21 +230,28 @@ class _Validator:
                 raise self.error(Place(channel_name, sample_name, "bin_errors", bin=index), cause)
 
 
+def is_axis(edges: Floats) -> bool:
+    """Whether there are two or more edges, each above the last."""
+    return bool(len(edges) > 1 and np.abs(edges).max() <= LARGEST and (np.diff(edges) > 0).all())
+
+
+def _is_width(value: float) -> bool:
+    return 1 / LARGEST <= value <= LARGEST
+
+
 def _rate_fault(rate: Rate) -> str | None:
-    if not (0 <= rate.up < math.inf and 0 <= rate.down < math.inf):
-        return (
-            f"it multiplies the yield by {rate.up:g} (up) and {rate.down:g} (down); each must be finite and 0 or more"
-        )
+    if not (0 <= rate.up <= LARGEST and 0 <= rate.down <= LARGEST):
+        return f"it multiplies the yield by {rate.up:g} (up) and {rate.down:g} (down); each must be from 0 to 1e100"
     if rate.interpolation not in _RATE_INTERPOLATIONS:
         return f"unknown interpolation '{rate.interpolation}'{suggestion(rate.interpolation, _RATE_INTERPOLATIONS)}"
     return None
 
 
 def _shape_fault(shape: Shape) -> str | None:
-    if not -math.inf < shape.down_at < 0 < shape.up_at < math.inf:
-        return f"up_at ({shape.up_at:g}) must be positive and down_at ({shape.down_at:g}) negative"
-    if shape.smoothing is not None and not 0 < shape.smoothing < math.inf:
-        return f"the smoothing ({shape.smoothing:g}) must be positive"
+    if not (_is_width(shape.up_at) and _is_width(-shape.down_at)):
+        return f"up_at ({shape.up_at:g}) must be positive and down_at ({shape.down_at:g}) negative, {_SIZES}"
+    if shape.smoothing is not None and not _is_width(shape.smoothing):
+        return f"the smoothing ({shape.smoothing:g}) must be positive, {_SIZES}"
     if shape.morph not in _MORPHS:
         return f"unknown morph '{shape.morph}'{suggestion(shape.morph, _MORPHS)}"
     if shape.interpolation not in _SHAPE_INTERPOLATIONS:
@@ -242,8 +265,8 @@ def _parameter_fault(parameter: Parameter, is_poi: bool) -> str | None:
         return f"the bounds [{low:g}, {high:g}] are not a range from low to high"
     if cause := _constraint_fault(parameter):
         return cause
-    if not math.isfinite(value):
-        return f"the value {value:g} is not a finite number"
+    if not abs(value) <= LARGEST:
+        return f"the value {value:g} is not a finite number of size up to {LARGEST:g}"
     if not (is_poi or low <= value <= high):
         return f"the value {value:g} is outside the bounds [{low:g}, {high:g}]"
     if parameter.treatment is not None and parameter.treatment not in get_args(Treatment):
@@ -254,15 +277,15 @@ def _parameter_fault(parameter: Parameter, is_poi: bool) -> str | None:
 def _constraint_fault(parameter: Parameter) -> str | None:
     match parameter.constraint:
         case Gaussian(centre, sigma, below):
-            if not (math.isfinite(centre) and 0 < sigma < math.inf and (below is None or 0 < below < math.inf)):
-                return f"a Gaussian needs a finite centre and positive widths, not {centre:g} +- {sigma:g}"
+            if not (abs(centre) <= LARGEST and _is_width(sigma) and (below is None or _is_width(below))):
+                return f"a Gaussian needs a finite centre and positive widths {_SIZES}; it is {describe(parameter)}"
         case LogNormal(median, sigma):
-            if not (0 < median < math.inf and 0 < sigma < math.inf and parameter.value > 0):
-                return f"a log-normal needs a positive median ({median:g}), sigma ({sigma:g}) and value"
+            if not (_is_width(median) and _is_width(sigma) and parameter.value > 0):
+                return f"a log-normal needs a positive median ({median:g}), sigma ({sigma:g}) and value, {_SIZES}"
         case Poisson(count, scale, prior_events):
-            if not (0 <= count < math.inf and 0 < scale < math.inf and parameter.value >= 0):
-                return f"a gamma needs a positive scale ({scale:g}), and a count ({count:g}) and value of 0 or more"
-            if not (0 <= prior_events < math.inf and count + prior_events > 0):
+            if not (0 <= count <= LARGEST and _is_width(scale) and parameter.value >= 0):
+                return f"a gamma needs a positive scale ({scale:g}) {_SIZES}, and a count ({count:g}) and value from 0"
+            if not (0 <= prior_events <= LARGEST and count + prior_events > 0):
                 return f"prior_events ({prior_events:g}) cannot be negative, nor zero if the count is"
         case Uniform():
             if not 0 < parameter.bounds[1] - parameter.bounds[0] < math.inf:

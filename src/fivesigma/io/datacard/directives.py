@@ -85,11 +85,12 @@ def _declare(line: Line, words: tuple[str, ...], usage: str, card: Card) -> None
         definition = Parameter(name, value, _UNBOUNDED if fixed else (low, high), fixed=fixed)
     else:
         line.require(len(rest) > 1 and bracket is None and not is_number(" ".join(rest[:-1])), usage)
-        while len(rest) > 2 and rest[-2].endswith(","):
-            rest[-2:] = [rest[-2] + rest[-1]]
+        start = len(rest) - 1
+        while start > 1 and rest[start - 1].endswith(","):
+            start -= 1
         try:
-            arguments = [nuisance_name(word) for word in rest[-1].split(",") if word]
-            definition = Formula(name, parse_formula(" ".join(rest[:-1]), arguments))
+            arguments = [nuisance_name(word) for word in "".join(rest[start:]).split(",") if word]
+            definition = Formula(name, parse_formula(" ".join(rest[:start]), arguments))
         except InputError as error:
             raise line.error(str(error)) from None
     if card.declared.setdefault(name, (line, definition))[1] != definition:

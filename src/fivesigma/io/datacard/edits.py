@@ -1,8 +1,6 @@
 """``nuisance edit`` lines, which change what stands above them."""
 
 import math
-import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -10,6 +8,7 @@ from ...model import Formula
 from ...model.expression import substitute
 from ...model.names import suggestion
 from .card import Card, Column, Entry, Line, Row, nuisance_name
+from .patterns import matches
 from .rows import check_entry, kind_of, read_entry, takes_arguments
 
 _OPTIONS = ("ifexists", "addq", "overwrite", "p2n", "n2p")
@@ -39,6 +38,7 @@ class _Edit:
         self.line = line
         self.card = card
         self.options = options
+        self.filled: dict[str, list[Row]] = {}
 
     def add(self, process: str, channel: str, name: str, word: str, value: str) -> bool:
         kind = self.plain_kind(word)
@@ -133,12 +133,11 @@ class _Edit:
             return names
         literal = names & {pattern, nuisance_name(pattern)}
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return literal | set(filter(re.compile(pattern).fullmatch, names))
-        except (re.error, OverflowError, RecursionError) as error:
+            return literal if pattern.isidentifier() else literal | matches(pattern, names)
+        except ValueError as error:
             if literal:
                 return literal
-            raise self.line.error(f"{pattern!r} is not a regular expression: {error}") from None
+            raise self.line.error(f"{pattern!r} {error}") from None
 
     def columns(self, process: str, channel: str) -> list[Column]:
         processes = self.matching(process, (column.process for column in self.card.rates))
@@ -146,7 +145,7 @@ class _Edit:
         return [column for column in self.card.rates if column.process in processes and column.channel in channels]
 
     def named(self, pattern: str) -> list[Row]:
-        names = self.matching(pattern, (row.name for row in self.card.rows))
+        names = self.matching(pattern, {row.name for row in self.card.rows})
         return [row for row in self.card.rows if row.name in names]
 
     def take(self, process: str, channel: str, rows: list[Row]) -> list[tuple[Row, Column, Entry]]:
@@ -164,7 +163,9 @@ class _Edit:
         self, name: str, kind: str, arguments: tuple[float, ...], column: Column, entry: Entry, options: set[str]
     ) -> None:
         """Fills a cell. If it is full already, the options must say how to settle that."""
-        rows = [row for row in self.card.rows if row.name == name]
+        if name not in self.filled:
+            self.filled[name] = [row for row in self.card.rows if row.name == name]
+        rows = self.filled[name]
         for row in rows:
             if column not in row.entries:
                 continue
@@ -180,6 +181,7 @@ class _Edit:
         if target is None:
             target = Row(self.line, name, kind, arguments, {})
             self.card.rows.append(target)
+            rows.append(target)
         target.entries[column] = entry
 
     def quadrature(self, first: float, second: float, column: Column) -> float:

@@ -1,5 +1,6 @@
 """Finds the histograms that a card's ``shapes`` lines point to."""
 
+import glob
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -92,7 +93,7 @@ class Shapes:
             if "$MASS" in file:
                 pattern = self.folder / file
                 top = next(parent for parent in pattern.parents if "$MASS" not in str(parent))
-                paths = top.glob(str(pattern.relative_to(top)).replace("$MASS", "[0-9]*"))
+                paths = top.glob(glob.escape(str(pattern.relative_to(top))).replace("$MASS", "[0-9]*"))
                 for mass in _fitting(str(pattern), map(str, paths)):
                     at_mass = Shapes(self.card, self.folder, mass)
                     if at_mass._filled(nominal, column) in at_mass._file(line, column):
@@ -116,9 +117,11 @@ class Shapes:
 
 def _fitting(pattern: str, names: Iterable[str]) -> Iterator[str]:
     """The numbers that ``$MASS`` can stand for to make the pattern one of the names."""
-    expression = re.escape(pattern).replace(r"\$MASS", r"([0-9]+(?:\.[0-9]+)?)", 1).replace(r"\$MASS", r"(?:\1)")
-    matches = map(re.compile(expression.replace(r"\$SYSTEMATIC", ".+")).fullmatch, names)
-    return (match[1] for match in matches if match and mass_text(match[1]) == match[1])
+    expression = re.escape(pattern)
+    for word, group, form in ("MASS", "mass", r"[0-9]+(?:\.[0-9]+)?"), ("SYSTEMATIC", "variation", ".+"):
+        expression = expression.replace(rf"\${word}", f"(?P<{group}>{form})", 1).replace(rf"\${word}", f"(?P={group})")
+    matches = map(re.compile(expression).fullmatch, names)
+    return (match["mass"] for match in matches if match and mass_text(match["mass"]) == match["mass"])
 
 
 @contextmanager

@@ -44,6 +44,7 @@ class ParameterSet:
     first_use: str
     sums: dict[str, Floats] = field(default_factory=dict)
     offsets: dict[str, int] = field(default_factory=dict)
+    size: int = 0
 
     def add_bins(self, channel: str, yields: Floats, errors: Floats, place: str) -> tuple[str, ...]:
         """Count a sample in, and give the name of the parameter of each of its bins."""
@@ -53,7 +54,8 @@ class ParameterSet:
             errors = np.maximum(errors, 0.0)
         key = channel if self.kind == "staterror" else ""
         if key not in self.sums:
-            self.offsets[key] = sum(block.shape[1] for block in self.sums.values())
+            self.offsets[key] = self.size
+            self.size += len(yields)
             self.sums[key] = np.zeros((2, len(yields)))
         if self.sums[key].shape[1] != len(yields):
             raise InputError(f"{place}: {self.kind} '{self.name}' has another number of bins in {self.first_use}")

@@ -11,8 +11,8 @@ from ...errors import InputError
 from ...model.names import suggestion
 from ..text import read_text
 
-MAX_ENTITY_GROWTH = 10**6
-"""How many characters the file's own entities may add to it, beyond a hundred times its length."""
+MAX_GROWTH = 10**7
+"""How many characters an entity or an attribute's default may add to a file."""
 
 _LOCATION = "InputFile HistoPath HistoName"
 _SIDES = " ".join(f"Histo{part}{side}" for part in ("File", "Path", "Name") for side in ("Low", "High"))
@@ -131,16 +131,22 @@ def read_elements(path: Path) -> Element:
         open_elements.append(Element(tag, stripped, f"{path}, line {parser.CurrentLineNumber}", parent))
         parent.children.append(open_elements[-1])
 
+    references, tags = text.count("&"), text.count("<")
+
+    def bound(what: str, value: str | None, uses: int) -> None:
+        if len(value or "") * uses > MAX_GROWTH:
+            refuse(f"{what} could add more than the limit of {MAX_GROWTH:,} characters")
+
     def declare(name: str, is_parameter: bool, value: str | None, *origin: str | None) -> None:
         if value is None or is_parameter or "&" in value:
             refuse(f"the entity '{name}' refers to another file or entity; only entities of plain text are read")
-        if len(value) * text.count("&") > 100 * len(text) + MAX_ENTITY_GROWTH:
-            refuse(f"the entity '{name}' could make the file over a hundred times as long")
+        bound(f"the entity '{name}'", value, references)
 
     parser.StartElementHandler = start
     parser.EndElementHandler = lambda tag: open_elements.pop()
     parser.CharacterDataHandler = lambda piece: open_elements[-1].pieces.append(piece)
     parser.EntityDeclHandler = declare
+    parser.AttlistDeclHandler = lambda tag, key, kind, default, _: bound(f"the default of {key}", default, tags)
     parser.SkippedEntityHandler = lambda name, is_parameter: refuse(f"the entity '{name}' is not defined in this file")
     try:
         parser.Parse(text, True)

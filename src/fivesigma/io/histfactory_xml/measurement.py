@@ -1,5 +1,6 @@
 """The parameters of one ``Measurement``: how each systematic is constrained, and what is held."""
 
+import itertools
 import re
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from .elements import Element
 
 LUMINOSITY = "Lumi"
 
+_MOST_HINTS = 10  # Each is a search through all parameters.
 _TERMS = {word: word for word in ("Gaussian", "Gamma", "LogNormal", "Uniform", "NoConstraint")} | {
     "NoSyst": "NoConstraint"
 }
@@ -67,7 +69,7 @@ class Measurement:
             self.note(self.terms[name], f"the OverallSys '{name}' is left out")
             return None
         width = self.terms[name].number("RelativeUncertainty")
-        if not 1e-100 < width < 1e100:
+        if not 1e-50 < width < 1e50:
             raise self.terms[name].error("RelativeUncertainty must be positive")
         if kind == "Gamma":
             beta = Parameter(f"beta_{name}", 1.0, (0.0, 10.0), Poisson(width**-2, width**-2))
@@ -81,10 +83,12 @@ class Measurement:
         for name, term in self.terms.items():
             if name not in self.systematics:
                 self.note(term, f"no sample has a systematic '{name}'")
+        misses = itertools.count()
         for setting in self.element.all("ParamSetting"):
             for name in setting.text.split():
                 if name not in self.parameters:
-                    self.note(setting, f"there is no parameter '{name}'{suggestion(name, self.parameters)}")
+                    hint = suggestion(name, self.parameters) if next(misses) < _MOST_HINTS else ""
+                    self.note(setting, f"there is no parameter '{name}'{hint}")
                     continue
                 old = self.parameters[name]
                 value = setting.number("Val", old.value)

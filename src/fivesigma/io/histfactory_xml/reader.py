@@ -1,6 +1,7 @@
 """The top file of a HistFactory configuration as a ``Model``."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ def read_xml(path: PathLike, measurement: str | None = None) -> Model:
         raise top.error("this file holds one channel; name the top file, which has the Combination")
     chosen = Measurement(_measurement(top, measurement), top.all("Function"))
     folders = _folders(Path(path), top)
-    elements = [_channel(element, folders) for element in top.all("Input")]
+    elements = list(_channels(top, folders))
     with np.errstate(all="ignore"):  # What overflows is refused, with its place, when the model is built.
         channels = tuple(ChannelReader(element, chosen, folders).channel() for element in elements)
     poi = chosen.finish()
@@ -50,11 +51,18 @@ def _folders(path: Path, top: Element) -> list[Path]:
     return [start, path.parent, Path()] if not os.path.isabs(first) else [path.parent, Path(), *candidates]
 
 
-def _channel(element: Element, folders: list[Path]) -> Element:
-    path = locate(element.text, folders)
-    if not os.path.isfile(path):
-        raise element.error(f"there is no file {element.text!r} beside this one, above it, or in the current folder")
-    channel = read_elements(path)
-    if channel.tag != "Channel":
-        raise element.error(f"{element.text!r} is not a channel file")
-    return channel
+def _channels(top: Element, folders: list[Path]) -> Iterator[Element]:
+    names = set()
+    for element in top.all("Input"):
+        path = locate(element.text, folders)
+        if not os.path.isfile(path):
+            raise element.error(
+                f"there is no file {element.text!r} beside this one, above it, or in the current folder"
+            )
+        channel = read_elements(path)
+        if channel.tag != "Channel":
+            raise element.error(f"{element.text!r} is not a channel file")
+        if channel.string("Name") in names:
+            raise element.error(f"channel '{channel.string('Name')}' appears twice")
+        names.add(channel.string("Name"))
+        yield channel

@@ -10,10 +10,12 @@ from ...errors import InputError
 from ...model import BinFactors, Channel, Effect, Gaussian, Parameter, Rate, Sample, Scale, Shape
 from ...model.effects import RateInterpolation, ShapeInterpolation
 from ...model.names import suggestion
+from ...model.validation import is_axis
 from ..json_values import by_name, items, numbers, record, string, wrong
 from ..root_gammas import ALPHA_BOUNDS, FREE_BOUNDS, gamma, gamma_names, relative_errors
 from .variables import Variables, names_at, number
 
+_MOST_AXES = 3
 _TYPES = ("normfactor", "normsys", "histosys", "shapesys", "shapefactor", "staterror", "custom")
 _KINDS = {"gauss": "gaussian", "gaussian": "gaussian", "poisson": "poisson", "lognormal": "lognormal", "const": "const"}
 _CODES = {  # (type, in, out): ROOT's number
@@ -52,6 +54,8 @@ class ChannelReader:
             )
         where = f"{variables.source}: data '{data['name']}'"
         axes = by_name(distribution.get("axes", data.get("axes", [])), self.place, "axis")
+        if len(axes) > _MOST_AXES:
+            raise InputError(f"{self.place}: has {len(axes)} axes, but a histogram has at most {_MOST_AXES}")
         order = list(by_name(data.get("axes", []), where, "axis"))
         if order != list(axes) and sorted(order) == sorted(axes):
             raise InputError(f"{where}: its axes are in another order than those of '{distribution['name']}'")
@@ -69,7 +73,7 @@ class ChannelReader:
         self.stat_config = record(distribution.get("staterror", {}), f"{self.place}, staterror", (), None)
 
     def channel(self) -> Channel:
-        """The channel. More than two axes are flattened into one."""
+        """The channel. Three axes are flattened into one."""
         samples = tuple(self._sample(entry, f"{self.place}, sample '{name}'") for name, entry in self.entries.items())
         threshold = number(self.stat_config.get("relThreshold", 0), f"{self.place}, relThreshold")
         for names, terms in self.stat_terms.items():
@@ -81,7 +85,7 @@ class ChannelReader:
             edges = np.array(numbers(axis["edges"], f"{place}, edges"))
         else:
             edges = self._even_edges(record(axis, place, ("min", "max", "nbins"), None), place)
-        if len(edges) < 2 or not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
+        if not is_axis(edges):
             raise InputError(f"{place}: needs two or more finite edges, each above the last")
         return edges
 
@@ -141,7 +145,8 @@ class ChannelReader:
             raise InputError(f"{place}: a {kind} constraint has no width here; name a distribution as its constraint")
         if not systematic:
             bounds = (-3.0, 5.0) if modifier["type"] == "normfactor" else (-math.inf, math.inf)
-            if modifier["type"] == "custom" and name not in self.variables.functions | self.variables.settings:
+            known = name in self.variables.functions or name in self.variables.settings
+            if modifier["type"] == "custom" and not known:
                 raise InputError(f"{place}: no function is named '{name}'{suggestion(name, self.variables.functions)}")
             return Scale(self.variables.use(Parameter(name, 1.0, bounds, fixed=kind == "const")))
         constraint = Gaussian() if kind == "gaussian" else None

@@ -1,5 +1,6 @@
 """One analysis of an HS3 file as a ``Model``."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
@@ -25,6 +26,9 @@ def read_hs3(document: dict[str, Any], source: str, measurement: str | None = No
     distributions, observations = (names_at(likelihood, [key], f"{place}, {key}") for key in ("distributions", "data"))
     if len(distributions) != len(observations):
         raise InputError(f"{place}: has {len(distributions)} distributions but {len(observations)} data sets")
+    for name, count in Counter(distributions).items():
+        if count > 1:
+            raise InputError(f"{place}: distribution '{name}' appears twice")
     with np.errstate(all="ignore"):  # What overflows is refused, with its place, when the model is built.
         readers = [
             ChannelReader(
@@ -53,9 +57,9 @@ def read_hs3(document: dict[str, Any], source: str, measurement: str | None = No
 def _analysis(analyses: dict[str, Any], likelihoods: Collection[str], source: str, name: str | None) -> dict[str, Any]:
     """A likelihood stands for its first analysis, or for one without settings."""
     choices = dict(analyses)
+    firsts = {str(analysis.get("likelihood")): analysis for analysis in reversed(analyses.values())}
     for likelihood in likelihoods:
-        own = (analysis for analysis in analyses.values() if analysis.get("likelihood") == likelihood)
-        choices.setdefault(likelihood, next(own, {"likelihood": likelihood}))
+        choices.setdefault(likelihood, firsts.get(likelihood, {"likelihood": likelihood}))
     if not choices:
         raise InputError(f"{source}: has no likelihood")
     if name is None:

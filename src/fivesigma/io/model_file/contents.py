@@ -28,7 +28,7 @@ class Contents:
 def read_contents(given: Any, folder: Path) -> Contents:
     """Convert any form, or raise ``ValueError``. ROOT files are looked for from ``folder``."""
     if isinstance(given, str):
-        reference = re.fullmatch(r"(.+\.root):(.+)", given.strip(), re.IGNORECASE)
+        reference = re.fullmatch(r"(.+\.root):(.+)", given.strip(), re.IGNORECASE | re.DOTALL)
         if not reference:
             raise ValueError(
                 f"expected a list such as [1, 2.5] or a histogram as FILE.root:NAME, but found {reprlib.repr(given)}"
@@ -48,8 +48,8 @@ def read_contents(given: Any, folder: Path) -> Contents:
 
 
 def _numbers(values: Any) -> Floats:
-    for index, value in enumerate(values):
-        if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
+    for index, value in enumerate(() if {int, float}.issuperset(map(type, values)) else values):
+        if isinstance(value, bool) or not isinstance(value, Real):
             found = "nothing" if value is None else reprlib.repr(value)
             raise ValueError(f"bin {index}: expected a number, but found {found}")
     try:

@@ -64,7 +64,7 @@ def located(source: str, text: str) -> Iterator[None]:
     except ModelError as error:
         path, place, cause = _path_of(error.place), str(error.place), error.cause
     if text:
-        from .yaml_text import line_of
+        from ..yaml_text import line_of
 
         line = line_of(text, path)
         source += f", line {line}" if line else ""

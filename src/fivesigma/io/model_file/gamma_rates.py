@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ...model import Formula, Operation
 from .faults import Fault, KeyPath, at
 from .priors import multipliers
@@ -46,11 +48,12 @@ def gamma_rates(model: ModelEntry) -> dict[str, GammaRate]:
                     uses.setdefault(name, []).extend((path, rate) for rate in rates)
     found = {}
     for name, own in uses.items():
-        sizes: list[float] = []
+        sizes, signs = [], set()
         for path, rate in own:
             with at(*path):
                 sizes.append(_size(rate))
-            if min(sizes) < 0 < max(sizes):
+            signs.add(np.sign(sizes[-1]))
+            if {-1, 1} <= signs:
                 raise Fault(path, ANTICORRELATED)
         if not gammas[name].model_fields_set & {"count", "scale", "sigma", "centre"} and any(sizes):
             for path, rate in own:

@@ -23,11 +23,11 @@ from ...model.effects import Effect, parameters_of
 from ...model.names import family
 from ...model.parameters import PRIOR_NAMES
 from ...model.parser import format_formula
+from ..yaml_text import Inline
 from .priors import Role, make_parameter, plus
 from .reader import roles
 from .schema import FORMAT, NuisanceEntry
 from .short_statistics import short_statistics
-from .yaml_text import Inline
 
 
 def model_document(model: Model) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Spectra as HEPData tables, in YAML or JSON."""
 
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -60,5 +61,7 @@ def _names(variables: list[dict[str, Any]]) -> list[str]:
     qualifiers = [[str(one.get("value")) for one in each if isinstance(one, dict)] for each in lists]
     shared = set(qualifiers[0]).intersection(*qualifiers)
     own = [" ".join(word for word in words if word not in shared) for words in qualifiers]
-    names = [header if headers.count(header) == 1 else word for header, word in zip(headers, own, strict=True)]
-    return [name if name and names.count(name) == 1 else str(i + 1) for i, name in enumerate(names)]
+    header_counts = Counter(headers)
+    names = [header if header_counts[header] == 1 else word for header, word in zip(headers, own, strict=True)]
+    counts = Counter(names)
+    return [name if name and counts[name] == 1 else str(i + 1) for i, name in enumerate(names)]

@@ -44,7 +44,7 @@ def read_spectrum(path: PathLike) -> Spectrum:
     text = read_text(source)
     if not (_HEPDATA.search(text) or suffix_of(source) in (".yaml", ".yml")):
         return read_table(text, source)
-    from ..model_file.yaml_text import parse_yaml
+    from ..yaml_text import parse_yaml
 
     return read_hepdata((parse_json if suffix_of(source) == ".json" else parse_yaml)(text, source), source)
 

@@ -15,7 +15,7 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 MOST_LINES = 20 * MOST_BINS
 _COMMENT = re.compile(r"""\s*"?(#+(?!#|N/A|NV\b|DIV/0|[A-Z]+[!?])|%|//)""")
 """A spreadsheet's error, such as #N/A, starts no comment."""
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"[-+]?((\d++[.,]?\d*+|[.,]\d++)(e[-+]?\d++)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 

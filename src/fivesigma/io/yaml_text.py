@@ -10,25 +10,35 @@ from typing import Any
 
 import yaml
 
-from ...errors import InputError
+from ..errors import InputError
+from .text import MAX_DEPTH
 
-MAX_DEPTH = 30
 MAX_ALIASED_VALUES = 10**6
+_CHARACTERS_PER_VALUE = 30  # A long text, such as a formula, counts as several values.
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|\.inf|\.nan)$", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(([0-9]++\.?[0-9]*+|\.[0-9]++)(e[-+]?[0-9]++)?|\.inf|\.nan)$", re.IGNORECASE)
+_LONG_LIST = re.compile(r"\[N(?:,\s*+N){15,}+\]".replace("N", r"-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+"))
+_JOINT = "\ufdd0"  # Unicode keeps this code for a program's own use.
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
 def _spaced(text: str) -> str:
     """YAML forbids tabs in indentation, but editors put them there."""
-    return re.sub(r"(?m)^ *\t[ \t]*", lambda indent: indent[0].expandtabs(), text)
+    return re.sub(r"(?m)^ *\t[ \t]*", lambda indent: indent[0].expandtabs(), text) if "\t" in text else text
+
+
+def _joined(text: str) -> str:
+    """Each long list of numbers made one scalar, since an event for each number would take most of the time."""
+    return _LONG_LIST.sub(lambda numbers: numbers[0].replace(",", _JOINT), text)
 
 
 def parse_yaml(text: str, source: str) -> Any:
     """The value of the one document in the text."""
+    if _JOINT in text:
+        raise InputError(f"{source}: not valid YAML: it holds U+FDD0, which is no character")
     try:
-        return _Builder(yaml.parse(_spaced(text), _LOADER), source).document()
+        return _Builder(yaml.parse(_joined(_spaced(text)), _LOADER), source).document()
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -66,14 +76,26 @@ class _Builder:
         before = self.values
         self.values += 1
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style else _scalar(event.value)
+            self.values += len(event.value) // _CHARACTERS_PER_VALUE
+            value = _text(event) if event.style or _JOINT in event.value else _scalar(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self.value(item, depth + 1) for item in self.members()]
+            value = self.sequence(depth + 1)
         else:
             value = self.mapping(depth + 1)
         if event.anchor:
             self.anchors[event.anchor] = value, self.values - before
         return value
+
+    def sequence(self, depth: int) -> list[Any]:
+        values: list[Any] = []
+        for item in self.members():
+            if isinstance(item, yaml.ScalarEvent) and not item.style and _JOINT in item.value and "]" not in item.value:
+                words = item.value.split(_JOINT)
+                values += [float(word) if "." in word else _scalar(word.strip()) for word in words]
+                self.values += len(words)
+            else:
+                values.append(self.value(item, depth))
+        return values
 
     def members(self) -> Iterator[Any]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
@@ -91,21 +113,25 @@ class _Builder:
 
     def mapping(self, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        inherited: dict[str, Any] = {}
+        parents: list[Any] = []
         for key in self.members():
             if not isinstance(key, yaml.ScalarEvent):
                 raise self.error(key, "a key must be a name")
             value = self.value(next(self.events), depth)
-            if key.value in own:
-                raise self.error(key, f"'{key.value}' appears twice")
-            if key.value != "<<" or key.style:
-                own[key.value] = value
+            if (name := _text(key)) in own:
+                raise self.error(key, f"'{name}' appears twice")
+            if name != "<<" or key.style:
+                own[name] = value
                 continue
-            for parent in value if isinstance(value, list) else [value]:
-                if not isinstance(parent, dict):
-                    raise self.error(key, "only mappings can be merged with <<")
-                inherited = parent | inherited
-        return inherited | own
+            added = value if isinstance(value, list) else [value]
+            if not all(isinstance(parent, dict) for parent in added):
+                raise self.error(key, "only mappings can be merged with <<")
+            parents += added
+        return dict(item for parent in (*reversed(parents), own) for item in parent.items()) if parents else own
+
+
+def _text(event: Any) -> str:
+    return str(event.value.replace(_JOINT, ","))
 
 
 def _scalar(text: str) -> Any:
