@@ -55,6 +55,12 @@ def test_free_parameters_that_nothing_determines(background, loose):
     assert found == [("unconstrained", names) for names in loose]
 
 
+def test_it_says_when_there_are_too_many_free_parameters_to_test():
+    background = sample([2, 1], scale=[f"k{index}" for index in range(501)])
+    model = build(c=channel([3, 3], b=background), nuisances=dict.fromkeys(background["scale"], "flat"))
+    assert "were not tested" in str(check(model)) and "no mistakes" not in str(check(model))
+
+
 def test_names_that_look_like_typing_errors():
     found = findings([3], {"lmui": {"sigma": 2}}, b=sample(3, rate={"JES": 0.1, "jes": 0.1}))
     assert found == [("unused", "'lmui'"), ("similar names", "'JES', 'jes'")]

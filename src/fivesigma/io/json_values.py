@@ -58,6 +58,11 @@ def numbers(value: Any, place: str, length: int | None = None) -> list[float]:
         raise InputError(f"{place}: a number is too large") from None
 
 
+def number(value: Any, place: str) -> float:
+    """One number."""
+    return numbers([value], place)[0]
+
+
 def by_name(value: Any, place: str, kind: str) -> dict[str, dict[str, Any]]:
     """A list of objects with distinct names, by name."""
     named: dict[str, dict[str, Any]] = {}

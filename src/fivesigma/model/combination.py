@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 
 from ..errors import InputError
-from .editing import edit_effects, renamed
-from .effects import BinErrors, BinFactors, Scale, parameters_of
+from .editing import all_effects, edit_effects, per_bin_names, renamed
+from .effects import Scale, parameters_of
 from .expression import Formula, Operation, names_in
 from .merging import merge
 from .names import family, listing
@@ -87,7 +87,7 @@ def _same_yields(one: Channel, other: Channel) -> bool:
 
 def _gaussian_factors(model: Model) -> set[str]:
     """The parameters like HistFactory's luminosity, which only multiply samples, with a Gaussian around 1 or so."""
-    effects = [effect for channel in model.channels for sample in channel.samples for effect in sample.effects]
+    effects = all_effects(model.channels)
     others = {name for effect in effects if not isinstance(effect, Scale) for name in parameters_of(effect)}
     others.update(name for formula in model.formulas for name in names_in(formula.expression))
     priors = {p.name: p.constraint for p in model.parameters if p.name not in others and p.name != model.poi}
@@ -112,8 +112,7 @@ def _standardised(model: Model, name: str) -> Model:
 
 def _separate_statistics(model: Model, taken: set[str], suffix: str) -> dict[str, str]:
     """New names for the families of constrained per-bin parameters whose names are taken."""
-    effects = (effect for channel in model.channels for sample in channel.samples for effect in sample.effects)
-    per_bin = {name for effect in effects if isinstance(effect, BinFactors | BinErrors) for name in effect.parameters}
+    per_bin = per_bin_names(model.channels)
     clashing = taken.intersection(family(p.name) for p in model.parameters if p.constraint and p.name in per_bin)
     used = taken.union(map(family, model.nominal))
     names = {}

@@ -13,6 +13,16 @@ if TYPE_CHECKING:
     from .structure import Channel, Model, Sample
 
 
+def all_effects(channels: Iterable[Channel]) -> list[Effect]:
+    """The effects of every sample."""
+    return [effect for channel in channels for sample in channel.samples for effect in sample.effects]
+
+
+def per_bin_names(channels: Iterable[Channel]) -> set[str]:
+    """The parameters of bin factors and bin errors."""
+    return {name for e in all_effects(channels) if isinstance(e, BinFactors | BinErrors) for name in parameters_of(e)}
+
+
 def edit_samples(channels: Iterable[Channel], edit: Callable[[Sample, Channel], Sample | None]) -> tuple[Channel, ...]:
     """The channels with each sample replaced by ``edit``'s answer, or removed if that is ``None``."""
     return tuple(replace(c, samples=tuple(filter(None, (edit(s, c) for s in c.samples)))) for c in channels)
@@ -38,7 +48,7 @@ def renamed(effect: Effect, names: Mapping[str, str | None]) -> Effect | None:
 
 def names_used(channels: Iterable[Channel], formulas: Iterable[Formula]) -> set[str]:
     """The parameters and formulas on which some sample depends."""
-    used = {name for c in channels for s in c.samples for effect in s.effects for name in parameters_of(effect)}
+    used = {name for effect in all_effects(channels) for name in parameters_of(effect)}
     expressions = {formula.name: formula.expression for formula in formulas}
     pending = list(used & expressions.keys())
     while pending:

@@ -14,13 +14,14 @@ from .structure import Model
 
 MAX_SHARED = 500
 """Free parameters that reach beyond one bin are compared with each other if there are at most this many."""
+TOO_MANY = f"more than {MAX_SHARED} free parameters act on several bins or on whole samples"
 
 _STEP = 1e-3
 _SINGULAR = 1e-7
 
 
 def undetermined(model: Model) -> Iterator[tuple[list[str], str]]:
-    """Sets of free parameters, each with the reason why no bin pins it down."""
+    """Sets of free parameters, each with the reason why no bin pins it down, or with ``TOO_MANY``."""
     free = [p.name for p in model.parameters if not p.fixed and (p.constraint is None or p.constraint == Uniform())]
     homes = _single_bins(model, set(free))
     shared = [name for name in free if name not in homes]
@@ -34,6 +35,7 @@ def undetermined(model: Model) -> Iterator[tuple[list[str], str]]:
         if len(names) > 1:
             yield names, "they are free in the same bin"
     if len(shared) > MAX_SHARED:
+        yield shared, TOO_MANY
         return
     slopes = dict(zip(shared, _slopes(model, shared), strict=True))
     for name in shared:

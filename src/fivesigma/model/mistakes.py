@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Floats
 from .editing import names_used
 from .effects import BinErrors, BinFactors, Rate, Shape
-from .freedom import undetermined
+from .freedom import TOO_MANY, undetermined
 from .names import counted, listing
 from .parameters import Gaussian, Parameter, Poisson
 from .rough_yields import rough_yields
@@ -25,6 +25,7 @@ ADVICE = {
     "negative bin": "Negative bins in a background template",
     "few events": "Templates that rest on one or two Monte Carlo events",
     "unconstrained": "Parameters that nothing constrains",
+    "unchecked": "Free parameters that were not tested for whether the data determine them",
     "same-sign": "Up and down shifts of the same sign, which displace the null (convert --symmetrise mirrors them)",
     "one-sided": "One-sided shifts, which displace the null (convert --symmetrise mirrors them)",
     "unused": "Parameters without any effect",
@@ -176,7 +177,9 @@ def _worth(events: float) -> str:
 def _parameters(model: Model) -> Iterator[Finding]:
     used = names_used(model.channels, model.formulas)
     for names, cause in undetermined(model):
-        yield Finding("unconstrained", listing(f"'{name}'" for name in names), cause)
+        yield Finding(
+            "unchecked" if cause == TOO_MANY else "unconstrained", listing(f"'{name}'" for name in names), cause
+        )
     spellings = defaultdict(list)
     for parameter in model.parameters:
         spellings[unicodedata.normalize("NFKC", parameter.name).strip().casefold()].append(f"'{parameter.name}'")

@@ -3,8 +3,11 @@
 import difflib
 import fnmatch
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from ..errors import InputError
+
+T = TypeVar("T")
 
 _LONGEST_COMPARED = 200  # Comparing two names takes up to the cube of their length.
 
@@ -16,6 +19,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name[:_LONGEST_COMPARED].casefold(), folded, n=1):
         return f"; did you mean '{folded[close[0]]}'?"
     return f"; there are: {listing(known)}" if known else "; there are none"
+
+
+def find(entries: Mapping[str, T], name: str, kind: str, place: str) -> T:
+    """The entry of that name, or ``InputError``."""
+    if name not in entries:
+        raise InputError(f"{place}: no {kind} is named '{name}'{suggestion(name, entries)}")
+    return entries[name]
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

@@ -1,21 +1,15 @@
-"""Other amounts of signal or luminosity, and signals between two points. Each is a method of ``Model``."""
+"""Other amounts of signal or luminosity. Each is a method of ``Model``."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from ..arrays import Floats
 from ..errors import InputError
-from .editing import edit_samples, with_channels
-from .effects import BinErrors, BinFactors, Effect, Rate, Scale, Shape, parameters_of
+from .editing import edit_samples, per_bin_names
+from .effects import BinErrors, Effect, Scale, Shape, parameters_of
 from .expression import Formula, Operation, substitute
-from .morphing import axis_of, morph_horizontally
 from .parameters import Gaussian, LogNormal, Parameter, Poisson
 
 if TYPE_CHECKING:
@@ -27,7 +21,9 @@ def _require_positive(factor: float, what: str) -> None:
         raise InputError(f"the {what} can be scaled only by a positive number, not by {factor:g}")
 
 
-def _scaled(sample: Sample, factor: float) -> Sample:
+def scaled_sample(sample: Sample, factor: float) -> Sample:
+    """The sample with its yields, templates and errors multiplied."""
+
     def scaled(effect: Effect) -> Effect:
         if isinstance(effect, Shape):
             return replace(effect, up=effect.up * factor, down=effect.down * factor)
@@ -46,7 +42,7 @@ def scale_signal(model: Model, factor: float) -> Model:
         if not all(isinstance(effect, Scale) for effect in direct):
             place = f"{model.source}: channel '{channel.name}', sample '{sample.name}'"
             raise InputError(f"{place}: '{poi}' does not multiply the whole sample, so the signal cannot be scaled")
-        return _scaled(sample, factor ** len(direct)) if direct else sample
+        return scaled_sample(sample, factor ** len(direct)) if direct else sample
 
     stretched = {poi: Operation("*", (float(factor), poi))}
     formulas = tuple(Formula(formula.name, substitute(formula.expression, stretched)) for formula in model.formulas)
@@ -60,11 +56,10 @@ def scale_luminosity(model: Model, factor: float, *, shrink_systematics: bool = 
     of the factor, as if its own measurement had grown too; those of single bins, from Monte Carlo statistics, do not.
     """
     _require_positive(factor, "luminosity")
-    channels = edit_samples(model.channels, lambda sample, _: _scaled(sample, factor))
+    channels = edit_samples(model.channels, lambda sample, _: scaled_sample(sample, factor))
     parameters = model.parameters
     if shrink_systematics:
-        effects = (effect for channel in channels for sample in channel.samples for effect in sample.effects)
-        per_bin = {name for e in effects if isinstance(e, BinFactors | BinErrors) for name in e.parameters}
+        per_bin = per_bin_names(channels)
         parameters = tuple(p if p.name in per_bin else _narrowed(p, factor) for p in parameters)
     return replace(
         model, channels=tuple(replace(c, observed=c.observed * factor) for c in channels), parameters=parameters
@@ -81,88 +76,3 @@ def _narrowed(parameter: Parameter, factor: float) -> Parameter:
         case Poisson(count, scale, prior_events):
             return replace(parameter, constraint=Poisson(count * factor, scale * factor, prior_events))
     return parameter
-
-
-def interpolate(
-    model: Model, other: Model, fraction: float, *, morph: Literal["horizontal", "vertical"] | None = None
-) -> Model:
-    """The model ``fraction`` of the way from this signal point to another.
-
-    Templates move horizontally in channels that have edges on one axis, and vertically elsewhere, unless ``morph``
-    says otherwise. Rate uncertainties are interpolated; the priors and per-bin statistics are the nearer point's.
-    """
-    if not 0 <= fraction <= 1:
-        raise InputError(f"interpolate: the fraction must be from 0 to 1, not {fraction:g}")
-    if morph not in (None, "horizontal", "vertical"):
-        raise InputError(f"interpolate: the morph is 'horizontal' or 'vertical', not '{morph}'")
-    near, far, weight = (model, other, fraction) if fraction <= 0.5 else (other, model, 1 - fraction)
-    source = f"between {model.source} and {other.source}"
-    partners = {channel.name: channel for channel in far.channels}
-    if near.poi != far.poi or partners.keys() != {channel.name for channel in near.channels}:
-        raise InputError(f"{source}: the two points need the same channels and signal strength")
-    channels = []
-    for channel in near.channels:
-        partner = partners[channel.name]
-        same_edges = len(channel.edges) == len(partner.edges) and all(map(np.array_equal, channel.edges, partner.edges))
-        if not (same_edges and np.array_equal(channel.observed, partner.observed)):
-            raise InputError(f"{source}: channel '{channel.name}' has other bins or observed counts in each")
-        horizontal = morph == "horizontal" or (morph is None and len(channel.edges) == 1)
-        mix = _mixer(weight, axis_of(channel, source) if horizontal else None, f"{source}: channel '{channel.name}'")
-        samples = (_between(a, b, weight, mix) for a, b in _pairs(near, channel, far, partner))
-        channels.append(replace(channel, samples=tuple(samples)))
-    parameters = near.parameters + tuple(p for p in far.parameters if p.name not in near.nominal)
-    formulas = near.formulas + tuple(f for f in far.formulas if f.name not in near.nominal)
-    return with_channels(replace(near, parameters=parameters, formulas=formulas, source=source), channels)
-
-
-def _mixer(weight: float, edges: Floats | None, place: str) -> Callable[[Floats, Floats], Floats]:
-    def mix(near: Floats, far: Floats) -> Floats:
-        if edges is None or np.array_equal(near, far):
-            return near + weight * (far - near)
-        if min(near.min(), far.min()) < 0:
-            raise InputError(f"{place} has negative bins, which need morph='vertical'")
-        return morph_horizontally(near, far, weight, edges)
-
-    return mix
-
-
-def _pairs(near: Model, channel: Channel, far: Model, partner: Channel) -> list[tuple[Sample, Sample]]:
-    """Samples paired by name; signals, often named after their point, in order; the rest with an empty copy."""
-    named = {sample.name: sample for sample in partner.samples}
-    paired = [named.pop(sample.name, None) for sample in channel.samples]
-    signals = [sample for sample in named.values() if far.is_signal(sample)]
-    pairs = []
-    for sample, other in zip(channel.samples, paired, strict=True):
-        if other is None and signals and near.is_signal(sample):
-            other = named.pop(signals.pop(0).name)
-        pairs.append((sample, other or _scaled(sample, 0.0)))
-    return pairs + [(_scaled(sample, 0.0), sample) for sample in named.values()]
-
-
-def _systematics(sample: Sample) -> dict[tuple[type, str, int], Rate | Shape]:
-    seen: Counter[tuple[type, str]] = Counter()
-    found = {}
-    for effect in sample.effects:
-        if isinstance(effect, Rate | Shape):
-            seen[type(effect), effect.parameter] += 1
-            found[type(effect), effect.parameter, seen[type(effect), effect.parameter]] = effect
-    return found
-
-
-def _between(near: Sample, far: Sample, weight: float, mix: Callable[[Floats, Floats], Floats]) -> Sample:
-    """A systematic that only one of the samples has counts as no change in the other."""
-    effects: list[Effect] = [effect for effect in near.effects if not isinstance(effect, Rate | Shape)]
-    ours, theirs = _systematics(near), _systematics(far)
-    for key, effect in (theirs | ours).items():
-        a, b = ours.get(key), theirs.get(key)
-        if isinstance(effect, Rate):
-            up, down = (
-                (1 - weight) * getattr(a, side, 1.0) + weight * getattr(b, side, 1.0) for side in ("up", "down")
-            )
-            effects.append(replace(effect, up=up, down=down))
-            continue
-        if isinstance(b, Shape) and (b.up_at, b.down_at, b.morph) != (effect.up_at, effect.down_at, effect.morph):
-            raise InputError(f"sample '{near.name}', shape '{effect.parameter}': the two points morph it differently")
-        high, low = (mix(getattr(a, side, near.yields), getattr(b, side, far.yields)) for side in ("up", "down"))
-        effects.append(replace(effect, up=high, down=low))
-    return replace(near, yields=mix(near.yields, far.yields), effects=tuple(effects))

@@ -12,7 +12,7 @@ from ..errors import InputError
 from .editing import edit_effects, renamed
 from .expression import Formula, substitute
 from .merging import merge
-from .names import family, select, suggestion
+from .names import family, find, select
 
 if TYPE_CHECKING:
     from .structure import Model
@@ -42,9 +42,8 @@ def fix(model: Model, values: Mapping[str, float | None] | str | None = None, /,
 
 def with_poi(model: Model, name: str) -> Model:
     """Test another parameter. The former signal strength is fitted like any other, unless it is fixed."""
-    if name not in model.parameter:
-        raise InputError(f"{model.source}: no parameter is named '{name}'{suggestion(name, model.parameter)}")
-    parameters = tuple(replace(p, fixed=False) if p.name == name else p for p in model.parameters)
+    chosen = find(model.parameter, name, "parameter", model.source)
+    parameters = tuple(replace(p, fixed=False) if p is chosen else p for p in model.parameters)
     return replace(model, parameters=parameters, poi=name)
 
 
@@ -56,8 +55,8 @@ def with_observed(model: Model, counts: Mapping[str, Any] | Any) -> Model:
         if len(flat) != sum(sizes.values()):
             raise InputError(f"{model.source}: {len(flat)} counts were given for {sum(sizes.values())} bins")
         counts = dict(zip(sizes, np.split(flat, np.cumsum(list(sizes.values()))[:-1]), strict=True))
-    for name in counts.keys() - sizes.keys():
-        raise InputError(f"{model.source}: no channel is named '{name}'{suggestion(name, sizes)}")
+    for name in counts:
+        find(sizes, name, "channel", model.source)
     channels = (replace(c, observed=np.ravel(counts[c.name])) if c.name in counts else c for c in model.channels)
     return replace(model, channels=tuple(channels))
 
@@ -70,8 +69,8 @@ def rename(model: Model, names: Mapping[str, str] | None = None, /, **more: str)
     wanted = {**(names or {}), **more}
     old = [*model.parameter, *(formula.name for formula in model.formulas)]
     known = dict.fromkeys([*(channel.name for channel in model.channels), *map(family, old), *old])
-    for name in wanted.keys() - known.keys():
-        raise InputError(f"{model.source}: no channel or parameter is named '{name}'{suggestion(name, known)}")
+    for name in wanted:
+        find(known, name, "channel or parameter", model.source)
     new = {n: wanted[family(n)] + n.removeprefix(family(n)) for n in old if family(n) in wanted}
     new |= {name: wanted[name] for name in old if name in wanted}
     channels = edit_effects(model.channels, lambda effect, *_: renamed(effect, new))

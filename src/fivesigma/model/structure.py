@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ..arrays import Floats
 from ..errors import InputError
-from . import frozen, scaling, selection, settings, systematics
+from . import frozen, interpolation, scaling, selection, settings, systematics
 from .effects import Effect, parameters_of
 from .expression import Formula, evaluate, names_in
 from .parameters import Parameter
@@ -84,7 +84,7 @@ class Model:
     prune = systematics.prune
     scale_signal = scaling.scale_signal
     scale_luminosity = scaling.scale_luminosity
-    interpolate = scaling.interpolate
+    interpolate = interpolation.interpolate
 
     def __post_init__(self) -> None:
         frozen.freeze(self, tuples=("channels", "parameters", "formulas", "notes"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...model import BinFactors, Channel, Model, Sample
-from ...model.names import suggestion
+from ...model.names import find, suggestion
 from ..json_values import by_name, numbers, record, string
 from .parameter_sets import ParameterSet
 from .samples import ParsedSample, parse_sample
@@ -81,8 +81,6 @@ def _measurement(document: dict[str, Any], source: str, name: str | None) -> tup
     if not measurements:
         raise InputError(f"{source}: has no measurement")
     name = next(iter(measurements)) if name is None else name
-    if name not in measurements:
-        raise InputError(f"{source}: no measurement is named '{name}'{suggestion(name, measurements)}")
     place = f"{source}: measurement '{name}'"
-    config = record(measurements[name], place, ("name", "config"))["config"]
+    config = record(find(measurements, name, "measurement", source), place, ("name", "config"))["config"]
     return record(config, f"{place}, config", ("poi",), ("parameters",)), place

@@ -10,8 +10,8 @@ from ...arrays import Floats
 from ...errors import InputError
 from ...model import BinFactors, Channel, Effect, Parameter, Rate, Sample, Scale, Shape
 from ...model.names import listing
+from ..root_conventions import FREE_BOUNDS, gamma, gamma_names, relative_errors
 from ..root_files import Histogram, RootFile, open_root_file
-from ..root_gammas import FREE_BOUNDS, gamma, gamma_names, relative_errors
 from .elements import Element
 from .measurement import LUMINOSITY, Measurement
 

@@ -8,7 +8,7 @@ from ...errors import InputError
 from ...model import Formula, Gaussian, Parameter, Poisson, Uniform
 from ...model.names import suggestion
 from ...model.parser import parse_formula
-from ..root_gammas import ALPHA_BOUNDS
+from ..root_conventions import ALPHA_BOUNDS, first_poi
 from .elements import Element
 
 LUMINOSITY = "Lumi"
@@ -93,12 +93,9 @@ class Measurement:
                 old = self.parameters[name]
                 value = setting.number("Val", old.value)
                 self.parameters[name] = replace(old, value=value, fixed=old.fixed or setting.flag("Const"))
-        poi, *others = [name for element in self.element.all("POI") for name in element.text.split()] or [""]
-        if others:
-            self.note(self.element, f"'{poi}' is tested, and the other POIs are fitted")
-        if poi not in self.parameters:
-            self.note(self.element, f"no sample has the signal strength '{poi}'" if poi else "names no signal strength")
-            return None
+        named = [name for element in self.element.all("POI") for name in element.text.split()]
+        poi, remarks = first_poi(named, self.parameters)
+        self.notes += map(self.element.describe, remarks)
         return poi
 
     def _term(self, name: str) -> str:

@@ -11,9 +11,9 @@ from ...model import BinFactors, Channel, Effect, Gaussian, Parameter, Rate, Sam
 from ...model.effects import RateInterpolation, ShapeInterpolation
 from ...model.names import suggestion
 from ...model.validation import is_axis
-from ..json_values import by_name, items, numbers, record, string, wrong
-from ..root_gammas import ALPHA_BOUNDS, FREE_BOUNDS, gamma, gamma_names, relative_errors
-from .variables import Variables, names_at, number
+from ..json_values import by_name, items, number, numbers, record, string, wrong
+from ..root_conventions import ALPHA_BOUNDS, FREE_BOUNDS, gamma, gamma_names, relative_errors
+from .variables import Variables, names_at
 
 _MOST_AXES = 3
 _TYPES = ("normfactor", "normsys", "histosys", "shapesys", "shapefactor", "staterror", "custom")

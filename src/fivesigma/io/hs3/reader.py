@@ -8,8 +8,9 @@ import numpy as np
 
 from ...errors import InputError
 from ...model import Model
-from ...model.names import suggestion
+from ...model.names import find
 from ..json_values import by_name, record, string
+from ..root_conventions import first_poi
 from .channel import ChannelReader
 from .variables import Variables, names_at
 
@@ -19,7 +20,7 @@ def read_hs3(document: dict[str, Any], source: str, measurement: str | None = No
     record(document, source, ("distributions", "data", "likelihoods"), None)
     likelihoods = by_name(document["likelihoods"], source, "likelihood")
     analysis = _analysis(by_name(document.get("analyses", []), source, "analysis"), likelihoods, source, measurement)
-    likelihood = _find(likelihoods, analysis.get("likelihood"), "likelihood", source)
+    likelihood = find(likelihoods, string(analysis.get("likelihood"), f"{source}, likelihood"), "likelihood", source)
     place = f"{source}: likelihood '{likelihood['name']}'"
     variables = Variables(document, analysis, source)
     data = by_name(document["data"], source, "data set")
@@ -32,8 +33,8 @@ def read_hs3(document: dict[str, Any], source: str, measurement: str | None = No
     with np.errstate(all="ignore"):  # What overflows is refused, with its place, when the model is built.
         readers = [
             ChannelReader(
-                _find(variables.distributions, distribution, "distribution", place),
-                _find(data, observation, "data set", place),
+                find(variables.distributions, distribution, "distribution", place),
+                find(data, observation, "data set", place),
                 variables,
             )
             for distribution, observation in zip(distributions, observations, strict=True)
@@ -41,17 +42,10 @@ def read_hs3(document: dict[str, Any], source: str, measurement: str | None = No
         channels = tuple(reader.channel() for reader in readers)
     variables.constraints |= dict.fromkeys(names_at(likelihood, ["aux_distributions"], place))
     parameters, notes = variables.finish(), variables.notes
-    poi, *others = names_at(analysis, ("parameters_of_interest", "parameter_of_interest"), source) or [""]
-    if others:
-        notes.append(f"{source}: '{poi}' is tested, and the other parameters of interest are fitted")
-    if poi not in variables.parameters:
-        notes.append(
-            f"{source}: " + (f"no sample has the signal strength '{poi}'" if poi else "names no signal strength")
-        )
-        poi = ""
-    return Model(
-        channels, parameters, tuple(variables.formulas.values()), poi or None, source, tuple(dict.fromkeys(notes))
-    )
+    named = names_at(analysis, ("parameters_of_interest", "parameter_of_interest"), source)
+    poi, remarks = first_poi(named, variables.parameters)
+    notes += (f"{source}: {remark}" for remark in remarks)
+    return Model(channels, parameters, tuple(variables.formulas.values()), poi, source, tuple(dict.fromkeys(notes)))
 
 
 def _analysis(analyses: dict[str, Any], likelihoods: Collection[str], source: str, name: str | None) -> dict[str, Any]:
@@ -64,10 +58,4 @@ def _analysis(analyses: dict[str, Any], likelihoods: Collection[str], source: st
         raise InputError(f"{source}: has no likelihood")
     if name is None:
         name = min(choices, key=lambda choice: "asimov" in f"{choice} {choices[choice].get('likelihood')}".lower())
-    return _find(choices, name, "analysis or likelihood", source)
-
-
-def _find(entries: dict[str, dict[str, Any]], name: Any, kind: str, place: str) -> dict[str, Any]:
-    if string(name, f"{place}, {kind}") not in entries:
-        raise InputError(f"{place}: no {kind} is named '{name}'{suggestion(name, entries)}")
-    return entries[name]
+    return find(choices, name, "analysis or likelihood", source)

@@ -9,16 +9,11 @@ from typing import Any
 from ...errors import InputError
 from ...model import Constraint, Expression, Formula, Gaussian, Operation, Parameter, Poisson
 from ...model.expression import Operator, names_in
-from ...model.names import suggestion
+from ...model.names import find
 from ...model.parser import MAX_DEPTH, parse_formula
-from ..json_values import by_name, items, numbers, record, string, wrong
+from ..json_values import by_name, items, number, record, string, wrong
 
 _CHAINS: dict[str, tuple[Operator, str]] = {"product": ("*", "factors"), "sum": ("+", "summands")}
-
-
-def number(value: Any, place: str) -> float:
-    """One number."""
-    return numbers([value], place)[0]
 
 
 def names_at(entry: dict[str, Any], keys: Iterable[str], place: str) -> list[str]:
@@ -48,10 +43,9 @@ class Variables:
     def _settle(self, sets: dict[str, Any], kind: str, key: str, default: str, chosen: list[str]) -> None:
         """The analysis's own sets override the default one, or else the file's first."""
         for name in [*([default] if default in sets else list(sets)[:1]), *chosen]:
-            if name not in sets:
-                raise InputError(f"{self.source}: no {kind} is named '{name}'{suggestion(name, sets)}")
+            entries = find(sets, name, kind, self.source).get(key, [])
             place = f"{self.source}: {kind} '{name}'"
-            for parameter, entry in by_name(sets[name].get(key, []), place, "parameter").items():
+            for parameter, entry in by_name(entries, place, "parameter").items():
                 self.settings.setdefault(parameter, {}).update(entry)
 
     def setting(self, name: str, key: str, default: float) -> float:
@@ -132,9 +126,10 @@ class Variables:
 
     def _constraint(self, name: str) -> tuple[str, Constraint]:
         """The parameter that a distribution constrains, and how."""
-        if name not in self.distributions:
-            raise InputError(f"{self.source}: no distribution is named '{name}'{suggestion(name, self.distributions)}")
-        entry, place = self.distributions[name], f"{self.source}: constraint '{name}'"
+        entry, place = (
+            find(self.distributions, name, "distribution", self.source),
+            f"{self.source}: constraint '{name}'",
+        )
         if entry.get("type") in ("gaussian_dist", "normal_dist"):
             record(entry, place, ("x", "mean", "sigma"), None)
             parameter, (centre,) = self._split([entry["x"], entry["mean"]], place)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...model import BinErrors, BinFactors, Channel, Effect, Formula, Model, Parameter, Rate, Sample, Scale, Shape
+from ...model.editing import all_effects
 from ...model.expression import names_in
 from ...model.names import family, suggestion
 from ...model.parser import parse_formula
@@ -29,7 +30,7 @@ def read_model_file(document: Any, source: str, text: str = "", folder: Path = P
 def roles(channels: tuple[Channel, ...], poi: str | None) -> dict[str, Role]:
     """How the samples use each name, in the order of first use. A factor anywhere is a factor."""
     found: dict[str, Role] = {}
-    for effect in (effect for channel in channels for sample in channel.samples for effect in sample.effects):
+    for effect in all_effects(channels):
         if isinstance(effect, Scale):
             found[effect.parameter] = "factor"
         elif isinstance(effect, BinFactors):

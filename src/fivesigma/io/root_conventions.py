@@ -1,7 +1,7 @@
-"""The per-bin factors of ROOT's HistFactory, which its XML and HS3 files share."""
+"""The conventions of ROOT's HistFactory that its XML and HS3 files share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -10,6 +10,15 @@ from ..model import Constraint, Gaussian, LogNormal, Parameter, Poisson
 
 ALPHA_BOUNDS = (-5.0, 5.0)
 FREE_BOUNDS = (0.0, 1000.0)
+
+
+def first_poi(named: Sequence[str], parameters: Container[str]) -> tuple[str | None, list[str]]:
+    """The signal strength among the parameters of interest that a file names, and notes on that choice."""
+    if not named:
+        return None, ["names no signal strength"]
+    if named[0] not in parameters:
+        return None, [f"no sample has the signal strength '{named[0]}'"]
+    return named[0], [f"'{named[0]}' is tested, and the other parameters of interest are fitted"] * (len(named) > 1)
 
 
 def gamma_names(name: str, shape: Sequence[int]) -> tuple[str, ...]:
