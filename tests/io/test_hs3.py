@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pyhf
 import pytest
+from fuzzing import places
 from root_helpers import log_densities, yields
 from scipy import stats
 
@@ -157,12 +158,6 @@ def test_two_axes_as_root_writes_them():
 def test_refusals(modifiers, message):
     with pytest.raises(InputError, match=f"file.json: .*{message}"):
         read(modifiers)
-
-
-def places(node):
-    for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
-        yield node, key
-        yield from places(child)
 
 
 def test_any_document_is_read_or_refused():
