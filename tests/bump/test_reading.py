@@ -10,6 +10,7 @@ from fivesigma import InputError
 from fivesigma.io.spectrum import holds_spectrum, read_spectrum, template_values, to_spectrum
 
 CLEAN = "low,high,count,top\n0,0.5,1200,9.5\n0.5,1,7,8\n1,2.25,0,1e-1\n"
+ORDERS = [3, 2, 1, 0], [0, 1, 3, 2]
 EDGES, COUNTS, TOP = np.array([0, 0.5, 1, 2.25]), np.array([1200.0, 7, 0]), np.array([9.5, 8, 0.1])
 
 
@@ -43,11 +44,17 @@ def saved(tmp_path, text, name="spectrum.txt"):
         "".join(",".join(f'"{cell}"' for cell in line.split(",")) + "\n" for line in CLEAN.split()),
         "".join(f"{index},{line}\n" for index, line in zip(("", 0, 1, 2), CLEAN.split(), strict=True)),
         "".join(f",{line}\n" for line in CLEAN.split()),
+        *("\n".join(",".join(np.array(line.split(","))[order]) for line in CLEAN.split()) for order in ORDERS),
     ],
 )
 def test_ways_to_save_a_table(tmp_path, text):
     assert holds_spectrum(saved(tmp_path, text))
     check(read_spectrum(saved(tmp_path, text)))
+
+
+def test_errors_are_not_taken_for_edges(tmp_path):
+    spectrum = read_spectrum(saved(tmp_path, "from,to,count,error_low,error_high\n0,1,9,2,3\n"))
+    assert (spectrum.edges.tolist(), list(spectrum.columns)) == ([0, 1], ["error_low", "error_high"])
 
 
 def test_columns_without_a_header_have_numbers(tmp_path):

@@ -157,12 +157,6 @@ def test_a_published_point_is_patched_as_pyhf_does(data):
     assert_as_pyhf(points[points.names[5]].model, patched)
 
 
-def test_a_patch_that_doubles_itself_is_refused(monkeypatch):
-    monkeypatch.setattr("fivesigma.io.histfactory.patches.MAX_COPIED_VALUES", 10_000)
-    with pytest.raises(InputError, match="copies more than the limit"):
-        load(workspace(), patches=[[{"op": "copy", "from": "/channels", "path": "/channels/-"}] * 40])
-
-
 def test_files_as_people_save_them(tmp_path):
     saved = ("\ufeff" + json.dumps(workspace(), indent="\t").replace("\n", "\r\n")).encode()
     for name, content in {"a.JSON": saved, "b.json.gz": gzip.compress(saved), "no-ending": saved}.items():

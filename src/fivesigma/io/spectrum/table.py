@@ -17,6 +17,11 @@ _COMMENT = re.compile(r"""\s*"?(#+(?!#|N/A|NV\b|DIV/0|[A-Z]+[!?])|%|//)""")
 """A spreadsheet's error, such as #N/A, starts no comment."""
 _NUMBER = re.compile(r"[-+]?((\d++[.,]?\d*+|[.,]\d++)(e[-+]?\d++)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_HEADINGS = {
+    "low edge": r"((bin|x|m|mass) ?)?(lo|low|lower|min|left)( edge)?( \W?.ev\W?)?",
+    "high edge": r"((bin|x|m|mass) ?)?(hi|high|upper|max|right)( edge)?( \W?.ev\W?)?",
+    "count": r"(n ?)?(counts?|data|obs|observed|events)( counts?| events)?",
+}
 
 
 class Row(NamedTuple):
@@ -60,20 +65,26 @@ def read_table(text: str, source: str) -> Spectrum:
     def column(index: int, what: str) -> Floats:
         return np.array([_number(row, index, what, decimal_comma, source) for row in body])
 
-    low, high, counts = (column(skip + i, what) for i, what in enumerate(("low edge", "high edge", "count")))
+    indices = _headed(names) or [skip, skip + 1, skip + 2]
+    low, high, counts = map(column, indices, _HEADINGS)
     edges = checked_edges(low, high, counts, source, [f"line {row.line}" for row in body])
-    if re.search("densit", "".join(names[skip + 2 : skip + 3]), re.IGNORECASE):
-        raise InputError(
-            f"{source}, line {body[0].line}: {names[skip + 2]!r} is a density; give the events in each bin"
-        )
+    if re.search("densit", heading := "".join(names[indices[2] : indices[2] + 1]), re.IGNORECASE):
+        raise InputError(f"{source}, line {body[0].line}: {heading!r} is a density; give the events in each bin")
     columns: dict[str, Floats | str] = {}
-    for index in range(skip + 3, max(len(names), width)):
+    for index in sorted(set(range(skip, max(len(names), width))) - set(indices)):
         name = "".join(names[index : index + 1]) or str(index - skip + 1)
         try:
             columns[name] = f"{source}: two columns are named {name!r}" if name in columns else column(index, name)
         except InputError as error:
             columns[name] = str(error)
     return Spectrum(edges, np.round(counts), source, columns)
+
+
+def _headed(names: list[str]) -> list[int]:
+    """Where the two edges and the count stand, if the header plainly names one column as each."""
+    words = [name.lower().replace("_", " ") for name in names]
+    found = [[i for i, word in enumerate(words) if re.fullmatch(form, word)] for form in _HEADINGS.values()]
+    return [indices[0] for indices in found] if all(len(indices) == 1 for indices in found) else []
 
 
 def _split(lines: list[str], separator: str, source: str) -> list[Row]:
