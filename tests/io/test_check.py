@@ -55,6 +55,11 @@ def test_free_parameters_that_nothing_determines(background, loose):
     assert found == [("unconstrained", names) for names in loose]
 
 
+def test_a_tiny_free_sample_is_compared_like_any_other():
+    found = findings([3, 3], {"k": "flat"}, s=sample([1, 2], signal=True), b=sample([2e-200, 4e-200], scale="k"))
+    assert found == [("unconstrained", "'mu', 'k'")]
+
+
 def test_it_says_when_there_are_too_many_free_parameters_to_test():
     background = sample([2, 1], scale=[f"k{index}" for index in range(501)])
     model = build(c=channel([3, 3], b=background), nuisances=dict.fromkeys(background["scale"], "flat"))

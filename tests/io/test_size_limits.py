@@ -75,6 +75,7 @@ def cases():
         "doubling.yaml": (formulas(60, "({0} + {0}) / 2"), "it is read"),
         "chain.yaml": (formulas(3000, "{} + 1"), "more than 250 deep"),
         "huge.yaml": (MODEL.replace("f1", "f0").replace("yields: 1", "yields: 1e200"), "beyond the limit"),
+        "wide.yaml": (MODEL.replace("f1", "f0").replace("flat", "{prior: gamma, sigma: 1e200}"), "too wide"),
         "undefined.yaml": (formulas(1, "log(-{})"), "it is nan at the parameters' nominal values"),
         "laughs.xml": (entities(laughs, "&a60;"), "only entities of plain text"),
         "entity.xml": (entities(f"<!ENTITY a '{LONG * 1000}'>", "&a;" * 10**5), "could add more"),

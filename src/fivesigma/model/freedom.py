@@ -45,6 +45,7 @@ def undetermined(model: Model) -> Iterator[tuple[list[str], str]]:
             continue
         slope[list(in_bin)] = 0  # A free factor of its own takes up all that a bin has to tell.
         if slope.any():
+            slope /= np.abs(slope).max()  # Its square could underflow.
             slopes[name] = slope / np.linalg.norm(slope)
         else:
             yield [name], "every bin that it changes has a free factor of its own"

@@ -70,7 +70,9 @@ def _gamma(entry: NuisanceEntry) -> tuple[float, float]:
     centre = 1.0 if entry.centre is None else entry.centre
     if entry.sigma is None or entry.count is not None or entry.scale is not None or centre <= 0:
         raise KeyFault("prior", "a gamma prior needs either count (and scale), or sigma (and a positive centre)")
-    return (centre / entry.sigma) * (centre / entry.sigma), centre / entry.sigma / entry.sigma
+    if not (scale := centre / entry.sigma / entry.sigma):
+        raise KeyFault("sigma", f"{entry.sigma:g} is too wide for a gamma prior around {centre:g}")
+    return (centre / entry.sigma) * (centre / entry.sigma), scale
 
 
 def plus(number: float, step: int) -> float:
