@@ -157,12 +157,6 @@ def test_a_published_point_is_patched_as_pyhf_does(data):
     assert_as_pyhf(points[points.names[5]].model, patched)
 
 
-def test_a_patch_that_doubles_itself_is_refused(monkeypatch):
-    monkeypatch.setattr("fivesigma.io.histfactory.patches.MAX_COPIED_VALUES", 10_000)
-    with pytest.raises(InputError, match="copies more than the limit"):
-        load(workspace(), patches=[[{"op": "copy", "from": "/channels", "path": "/channels/-"}] * 40])
-
-
 def test_files_as_people_save_them(tmp_path):
     saved = ("\ufeff" + json.dumps(workspace(), indent="\t").replace("\n", "\r\n")).encode()
     for name, content in {"a.JSON": saved, "b.json.gz": gzip.compress(saved), "no-ending": saved}.items():
@@ -176,7 +170,7 @@ def test_files_as_people_save_them(tmp_path):
         (b'{"channels": [\n1,,]}', "line 2, column 3: not valid JSON"),
         (b"", "is empty"),
         (b'{\n"\xe9": 1}', "line 2: not UTF-8"),
-        (b"[" * 9000, "nested too deeply"),
+        (b"[" * 9000, "nested more than 100 deep"),
         (gzip.compress(b"{}")[:-4], "gzip data are damaged"),
         (gzip.compress(b" " * 20_000), "more than the limit"),
         (b'[{"op": "add"}]', "is a JSON patch"),

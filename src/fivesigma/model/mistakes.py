@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Floats
 from .editing import names_used
 from .effects import BinErrors, BinFactors, Rate, Shape
-from .freedom import undetermined
+from .freedom import TOO_MANY, undetermined
 from .names import counted, listing
 from .parameters import Gaussian, Parameter, Poisson
 from .rough_yields import rough_yields
@@ -25,6 +25,7 @@ ADVICE = {
     "negative bin": "Negative bins in a background template",
     "few events": "Templates that rest on one or two Monte Carlo events",
     "unconstrained": "Parameters that nothing constrains",
+    "unchecked": "Free parameters that were not tested for whether the data determine them",
     "same-sign": "Up and down shifts of the same sign, which displace the null (convert --symmetrise mirrors them)",
     "one-sided": "One-sided shifts, which displace the null (convert --symmetrise mirrors them)",
     "unused": "Parameters without any effect",
@@ -134,12 +135,12 @@ def _relative_variance(parameter: Parameter | None) -> float:
 
 def _few_events(model: Model, channel: Channel, yields: Floats) -> Iterator[Finding]:
     """A yield y with error e counts as (y / e)^2 events. Samples that share per-bin parameters are one template."""
-    members: dict[str | None, list[int]] = defaultdict(list)
+    members: dict[str | None, dict[int, None]] = defaultdict(dict)
     for row, sample in enumerate(channel.samples):
         for effect in sample.effects:
             if isinstance(effect, BinFactors | BinErrors):
                 for name in effect.parameters:
-                    members[name].append(row)
+                    members[name][row] = None
     variances: dict[tuple[int, ...], Floats] = defaultdict(lambda: np.zeros(len(channel.observed)))
     contents = np.array([sample.yields for sample in channel.samples])
     for row, sample in enumerate(channel.samples):
@@ -149,7 +150,7 @@ def _few_events(model: Model, channel: Channel, yields: Floats) -> Iterator[Find
                     parameter = model.parameter.get(name or "")
                     if not (parameter and parameter.constraint):
                         continue
-                    rows = members[name]
+                    rows = list(members[name])
                     if isinstance(effect, BinErrors):
                         variances[tuple(rows)][index] += _relative_variance(parameter) * effect.errors[index] ** 2
                     elif row == rows[0]:
@@ -176,7 +177,9 @@ def _worth(events: float) -> str:
 def _parameters(model: Model) -> Iterator[Finding]:
     used = names_used(model.channels, model.formulas)
     for names, cause in undetermined(model):
-        yield Finding("unconstrained", listing(f"'{name}'" for name in names), cause)
+        yield Finding(
+            "unchecked" if cause == TOO_MANY else "unconstrained", listing(f"'{name}'" for name in names), cause
+        )
     spellings = defaultdict(list)
     for parameter in model.parameters:
         spellings[unicodedata.normalize("NFKC", parameter.name).strip().casefold()].append(f"'{parameter.name}'")
