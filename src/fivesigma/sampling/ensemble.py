@@ -70,7 +70,7 @@ class Ensemble:
         numbers[:, :n_bins] = self._counts(means).draw(rng, tilts[:, :n_bins], size)
         data = np.tile(self.data, (size, 1))
         data[:, :n_bins] = numbers[:, :n_bins]
-        for source, columns in self._columns(drawn=False):
+        for source, columns in self.columns(drawn=False):
             data[:, n_bins + source.parameters] = source.value(numbers[:, columns])
         if proposal.is_plain:
             return Toys(data, numbers, np.zeros(size), np.zeros(4, int))
@@ -82,7 +82,7 @@ class Ensemble:
     def log_weights(self, numbers: Floats, means: Floats, proposal: Proposal) -> Floats:
         """The logarithm of the ensemble's density over the whole mixture's, for toys whose counts had these means."""
         tilts = proposal.tilts
-        cumulants = sum(source.cumulant(tilts[:, columns]).sum(axis=1) for source, columns in self._columns())
+        cumulants = sum(source.cumulant(tilts[:, columns]).sum(axis=1) for source, columns in self.columns())
         ratios = numbers @ tilts.T
         ratios -= means @ np.expm1(tilts[:, : self.likelihood.n_bins]).T + (cumulants - np.log(proposal.shares))
         largest = ratios.max(axis=1)
@@ -92,7 +92,7 @@ class Ensemble:
     def points(self, numbers: Floats) -> Floats:
         """The parameters at which each toy's counts were drawn."""
         points = np.tile(self.point, (len(numbers), 1))
-        for source, columns in self._columns(drawn=True):
+        for source, columns in self.columns(drawn=True):
             points[:, source.parameters] = source.value(numbers[:, columns])
         return points
 
@@ -102,12 +102,12 @@ class Ensemble:
         A gradient misses a number that makes the tail fatter without pushing toward it. Such a number shows by straying
         from the tilted means of many toys; each tilt is then centred on its own toy's value of it.
         """
-        directions, means = self._directions(numbers, gradients)
-        families = [(self._counts(means), slice(self.likelihood.n_bins)), *self._columns()]
+        directions, means = self.along_numbers(numbers, gradients)
+        families = [(self._counts(means), slice(self.likelihood.n_bins)), *self.columns()]
         tilts = _reach(families, directions, gaps + (directions * numbers).sum(axis=1))
         distinct = np.unique(numbers, axis=0, return_counts=True)[1] / len(numbers)
         pinned, places = np.zeros(tilts.shape, bool), np.zeros(tilts.shape)
-        for source, k in self._columns():
+        for source, k in self.columns():
             squares = (source.standard(numbers[:, k]) - source.standard(source.mean(np.nan_to_num(tilts[:, k])))) ** 2
             strays = (squares.mean(axis=0) > 1 + 3 * np.sqrt(2 * distinct @ distinct)) & (squares > 2)
             pinned[:, k], places[:, k] = source.spread(strays), source.spread(source.standard(numbers[:, k]))
@@ -119,7 +119,7 @@ class Ensemble:
     def centre(self) -> Floats:
         """The mean of the random numbers, as one toy's."""
         numbers = np.zeros((1, self.width))
-        for source, columns in self._columns():
+        for source, columns in self.columns():
             numbers[:, columns] = source.mean(numbers[:, columns])
         numbers[:, : self.likelihood.n_bins] = np.maximum(self.likelihood.yields(self.points(numbers)), 0)
         return numbers
@@ -134,13 +134,13 @@ class Ensemble:
         """The tilts that centre the counts and all normal numbers on those of these toys."""
         counts, means = numbers[:, : self.likelihood.n_bins], self.likelihood.yields(self.points(numbers))
         of_counts = np.log((counts + 0.1) / (np.maximum(means, 0) + 0.1))
-        return np.hstack([of_counts, *(s.spread(s.standard(numbers[:, columns])) for s, columns in self._columns())])
+        return np.hstack([of_counts, *(s.spread(s.standard(numbers[:, columns])) for s, columns in self.columns())])
 
     def variance(self, gradient: Floats) -> float:
         """The variance of a statistic that is linear in the data, with the yields linear in the drawn parameters."""
-        directions, means = self._directions(self.centre(), gradient[None])
+        directions, means = self.along_numbers(self.centre(), gradient[None])
         total = (directions[:, : means.shape[1]] ** 2 * means).sum()
-        for source, columns in self._columns():
+        for source, columns in self.columns():
             step = 1e-6 * directions[:, columns]
             total += (directions[:, columns] * (source.mean(step) - source.mean(-step))).sum() / 2e-6
         return float(total)
@@ -148,7 +148,8 @@ class Ensemble:
     def _counts(self, means: Floats) -> Counts:
         return Counts(np.arange(0), means)
 
-    def _columns(self, drawn: bool | None = None) -> Iterator[tuple[Source, slice]]:
+    def columns(self, drawn: bool | None = None) -> Iterator[tuple[Source, slice]]:
+        """Each source with the columns of its random numbers: all, or only those that are or are not ``drawn``."""
         first = self.likelihood.n_bins
         for source in self.sources:
             if drawn in (None, source.drawn):
@@ -160,7 +161,7 @@ class Ensemble:
     ) -> tuple[Floats, Floats, Floats, int]:
         """Each toy's tilts, sources and yields, and the number of tries that it took to get them all allowed."""
         likelihood, tried = self.likelihood, size
-        tilts, numbers = self._draw_sources(rng, size, proposal)
+        tilts, numbers = self.draw_sources(rng, size, proposal)
         if not self.drawn.any():
             return tilts, numbers, self.means, tried
         means, rows = np.empty((size, likelihood.n_bins)), np.arange(size)
@@ -177,19 +178,20 @@ class Ensemble:
                 raise UntrustedResultError(
                     f"{likelihood.model.source}: nearly all draws from the priors give negative yields, as in {worst}"
                 )
-            again, numbers[rows] = self._draw_sources(rng, len(rows), proposal)
+            again, numbers[rows] = self.draw_sources(rng, len(rows), proposal)
             if len(tilts) > 1 or size == 1:
                 tilts[rows] = again
 
-    def _draw_sources(self, rng: np.random.Generator, size: int, proposal: Proposal) -> tuple[Floats, Floats]:
+    def draw_sources(self, rng: np.random.Generator, size: int, proposal: Proposal) -> tuple[Floats, Floats]:
+        """Each toy's tilts, and its random numbers with the counts still to be drawn."""
         mixed = len(proposal.shares) > 1
         tilts = proposal.tilts[rng.choice(len(proposal.shares), size, p=proposal.shares) if mixed else [0]]
         numbers = np.empty((size, self.width))
-        for source, columns in self._columns():
+        for source, columns in self.columns():
             numbers[:, columns] = source.draw(rng, tilts[:, columns], size)
         return tilts, numbers
 
-    def _directions(self, numbers: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+    def along_numbers(self, numbers: Floats, gradients: Floats) -> tuple[Floats, Floats]:
         """Gradients along the data, as gradients along the random numbers; and the toys' yields."""
         likelihood, n_bins = self.likelihood, self.likelihood.n_bins
         by_counts, by_parameters, means = gradients[:, :n_bins], gradients[:, n_bins:], self.means[None]
@@ -206,7 +208,7 @@ class Ensemble:
             return np.column_stack([(likelihood.yields(one) * by_counts).sum(axis=1) for one in moved])
 
         along = (
-            s.direction(numbers[:, columns], by_parameters[:, s.parameters], respond) for s, columns in self._columns()
+            s.direction(numbers[:, columns], by_parameters[:, s.parameters], respond) for s, columns in self.columns()
         )
         return np.hstack([by_counts, *along]), means
 

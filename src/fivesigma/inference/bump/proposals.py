@@ -51,7 +51,7 @@ class Aimed(Ensemble):
         self.directions, self.side, self.ordering, self.threshold = directions, side, ordering, threshold
         self.middle = self.centre()
         variances = self.middle.copy()
-        for source, columns in self._columns():
+        for source, columns in self.columns():
             step = np.full_like(variances[:, columns], 1e-6)
             variances[:, columns] = (source.mean(step) - source.mean(-step)) / 2e-6
         self.sigma = np.sqrt(np.maximum(variances[0], 1e-12))
@@ -117,19 +117,19 @@ class Aimed(Ensemble):
         tilts = self._limited((mean + spread * u) @ (axes / self.sigma))
         ratio = (((u - centre) / width) ** 2 - u**2).sum(axis=1) / 2 + np.log(width).sum()
         ratio += (tilts * numbers).sum(axis=1) - (means * np.expm1(tilts[:, :bins])).sum(axis=1)
-        ratio -= sum(source.cumulant(tilts[:, columns]).sum(axis=1) for source, columns in self._columns())
+        ratio -= sum(source.cumulant(tilts[:, columns]).sum(axis=1) for source, columns in self.columns())
         return -np.logaddexp(math.log1p(-DIFFUSE_SHARE) - listed, math.log(DIFFUSE_SHARE) + ratio)
 
-    def _draw_sources(self, rng: np.random.Generator, size: int, proposal: Proposal) -> tuple[Floats, Floats]:
+    def draw_sources(self, rng: np.random.Generator, size: int, proposal: Proposal) -> tuple[Floats, Floats]:
         if self.diffusion is None or proposal.is_plain:
-            return super()._draw_sources(rng, size, proposal)
+            return super().draw_sources(rng, size, proposal)
         axes, mean, spread = self.diffusion
         tilts = proposal.tilts[rng.choice(len(proposal.shares), size, p=proposal.shares)]
         is_diffuse, noise = rng.random(size) < DIFFUSE_SHARE, rng.standard_normal((size, len(axes)))
         tilts[is_diffuse] = self._limited((mean + spread * noise[is_diffuse]) @ (axes / self.sigma))
         numbers = np.empty((size, self.width + 1 + len(axes)))
         numbers[:, self.width], numbers[:, self.width + 1 :] = is_diffuse, noise
-        for source, columns in self._columns():
+        for source, columns in self.columns():
             numbers[:, columns] = source.draw(rng, tilts[:, columns], size)
         return tilts, numbers
 
@@ -177,11 +177,11 @@ class Aimed(Ensemble):
         return self._limited(self._by_numbers(gradients))
 
     def _by_numbers(self, gradients: Floats) -> Floats:
-        return self._directions(np.repeat(self.middle, len(gradients), axis=0), gradients)[0]
+        return self.along_numbers(np.repeat(self.middle, len(gradients), axis=0), gradients)[0]
 
     def _limited(self, tilts: Floats) -> Floats:
         np.clip(tilts[:, : self.likelihood.n_bins], -9, 9, out=tilts[:, : self.likelihood.n_bins])
-        for source, columns in self._columns():
+        for source, columns in self.columns():
             tilts[:, columns] = source.limit(tilts[:, columns])
         return tilts
 

@@ -60,7 +60,7 @@ class Inflated(Ensemble):
         ratios = squares * (1 - widths**-2) / 2 - self.freedom * np.log(widths)
         data = np.tile(self.data, (size, 1))
         data[:, :n_bins] = self._counts_at(numbers[:, :n_bins])
-        for (source, columns), quantiles in zip(self._columns(), self._quantiles, strict=True):
+        for (source, columns), quantiles in zip(self.columns(), self._quantiles, strict=True):
             data[:, n_bins + source.parameters] = (quantiles or source.value)(numbers[:, columns])
         return Toys(data, numbers, -special.logsumexp(ratios, axis=1, b=proposal.shares), np.zeros(4, int))
 
