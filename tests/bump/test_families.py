@@ -134,6 +134,41 @@ def test_the_masses_of_a_datacard(run, tmp_path):
     assert [chance["hypothesis"] for chance in exclusions["chances"]] == ["4"]
 
 
+def test_blind_and_injected_data_are_those_of_significance(run, tmp_path):
+    workspace, patchset = workspace_and_patchset()
+    workspace["measurements"][0]["config"]["parameters"] = [{"name": "stat", "inits": [1.1, 1, 0.9]}]
+    patchset["metadata"]["digests"] = {"sha256": pyhf.utils.digest(workspace)}
+    for name, document in (("model.json", workspace), ("signals.json", patchset)):
+        (tmp_path / name).write_text(json.dumps(document))
+    command = "bump", tmp_path / "model.json", "--patchset", tmp_path / "signals.json", "--method", "upcrossings"
+    assert run(*command, "--blind", "--json").json()["q"] == 0
+    found = run(*command, "--inject", 2, "--inject-at", "m500", "--json").json()
+    alone = fivesigma.load(workspace, patchset=patchset, point="m500")
+    assert (found["location"], found["signal"]) == (500, pytest.approx(2, abs=1e-3))
+    assert found["q"] == pytest.approx(fivesigma.significance(alone, inject=2, method="asymptotic").q, abs=1e-5)
+    assert "signal m500 at a strength of 2" in found["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"inject": 1}, "which signal.*there are: 0, 1"),
+        ({"inject": 1, "inject_at": 7}, "no signal is named '7'"),
+        ({"inject_at": 1}, "strength too"),
+        ({"statistic": "sup", "weight": "x + 1"}, "only ave and exp"),
+        ({"method": "upcrossings", "sampling": "plain"}, "sampling: .* draws no toys"),
+    ],
+)
+def test_options_that_would_do_nothing_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        fivesigma.bump(separate([5, 9], 5, 3), **options)
+
+
+def test_a_spectrum_cannot_be_blinded():
+    with pytest.raises(InputError, match="blind: it is for models"):
+        fivesigma.bump([5, 9, 4], edges=range(4), blind=True)
+
+
 def test_signals_must_share_data_and_background():
     first = separate([5, 9], 5, 3)[0]
     for other, word in (
@@ -156,6 +191,17 @@ def test_false_exclusions_of_independent_counts():
         for chance in result.chances:
             expected = 1 - absent**2 * (absent if chance.hypothesis == "background" else present)
             assert abs(getattr(chance, rule) - expected) < 3.5 * getattr(chance, f"{rule}_error")
+
+
+def test_rare_false_exclusions_are_importance_sampled_unless_plain_is_asked():
+    options = {"cl": 0.999, "hypotheses": "0", "toys": 4000, "threads": 1}
+    counts = np.arange(60)
+    expected = stats.poisson.cdf(counts[stats.poisson.cdf(counts, 50) <= 0.001].max(), 50)
+    aimed, plain = (
+        fivesigma.false_exclusions(separate([30], 30, 20), sampling=how, **options).chances[0]
+        for how in ("adaptive", "plain")
+    )
+    assert abs(aimed.clsb - expected) < 3.5 * aimed.clsb_error < plain.clsb_error
 
 
 @pytest.mark.parametrize("method", ["toys", "asymptotic"])

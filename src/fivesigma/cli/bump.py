@@ -53,6 +53,9 @@ def bump(
     method: Annotated[str, typer.Option(metavar="NAME", help="toys, gaussian or upcrossings.")] = "toys",
     ensemble: Annotated[str | None, typer.Option(metavar="NAME", help=ENSEMBLE_HELP)] = None,
     treat: Treat = None,
+    blind: Annotated[bool, typer.Option("--blind", help="Replace the models' data by the nominal background.")] = False,
+    inject: Annotated[float | None, typer.Option(metavar="MU", help="Replace them by that with a signal.")] = None,
+    inject_at: Annotated[str | None, typer.Option(metavar="NAME", help="The point or mass of that signal.")] = None,
 ) -> None:
     """Local and global significance of the best of many signals.
 
@@ -64,6 +67,7 @@ def bump(
 
     search: dict[str, Any] = {"range": range, "sides": sides, "weight": weight, "statistic": statistic}
     search |= {"method": method, "ensemble": ensemble, "treat": treatments(treat)}
+    search |= {"blind": blind, "inject": inject, "inject_at": inject_at}
     output.show(bump(given, **vars(shapes), **search, **toys.keywords()))
 
 
@@ -77,12 +81,11 @@ def false_exclusions(
     ] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help="The critical values: toys or asymptotic.")] = "toys",
 ) -> None:
-    """How often is at least one of many signals excluded? Its toys are always plain."""
+    """How often is at least one of many signals excluded?"""
     given = _signals(source)
     from ..inference.bump import false_exclusions
 
-    options: dict[str, Any] = toys.keywords() | {"sampling": "plain"}
-    output.show(false_exclusions(given, cl=cl, hypotheses=hypothesis or None, method=method, **options))
+    output.show(false_exclusions(given, cl=cl, hypotheses=hypothesis or None, method=method, **toys.keywords()))
 
 
 def _signals(source: Source) -> Any:

@@ -15,12 +15,13 @@ from ...engine import Likelihood
 from ...model import Channel, Gaussian, Model, Parameter, Sample
 from ...sampling import Distribution, Ensemble, Sampler, Tail, has_prior, outcomes, sum_exactly
 from ...sampling.job import Job, stream
+from ...sampling.mixtures import blend
 from ...sampling.pilot import RARE, Pilot
 from ..pvalue import PValue
 from .family import Family, one_sided
 from .linear import Directions
 from .orderings import Average, Ordering, Supremum
-from .proposals import Aimed, blend, refitted
+from .proposals import Aimed, refitted
 from .screen import CALIBRATION_TOYS, Screen, Screened
 from .statistics import ClosedForm, CurveStatistic
 
@@ -114,9 +115,9 @@ def _sample(
                 Job(f"{label}, first", sampler.seed, ensemble, statistic, threshold, ensemble.plain), sampler.runner
             )
             scout.adapt()
-            proposal = blend(proposal, scout.job.proposal)
+            proposal = blend([proposal, scout.job.proposal])
         elif isinstance(statistic, Screened) and aimed.height > FAR_HEIGHT and np.abs(proposal.tilts).max() > FAR_TILT:
-            proposal = blend(proposal, refitted(ensemble, proposal, statistic.unscreened(), threshold))
+            proposal = blend([proposal, refitted(ensemble, proposal, statistic.unscreened(), threshold)])
         if isinstance(statistic.ordering, Average):
             aimed.diffuse()
         ensemble = aimed

@@ -103,7 +103,7 @@ def false_exclusions(
 
     ``signals`` is a family, as for ``bump``. ``hypotheses`` are ``"background"`` and the signals' names, or else all.
     Each plug-in toy is tested against every signal at unit strength, by the ``lhc`` statistic. Its critical values come
-    from ``toys`` at the fits to the data, or are ``asymptotic``. The default is 4,096 plain toys for each chance.
+    from ``toys`` at the fits to the data, or are ``asymptotic``. The default is 4,096 toys for each chance.
     """
     alpha, given = level(cl), find_points(signals, patchset)
     choice("method", method, ("toys", "asymptotic"))
@@ -121,7 +121,7 @@ def false_exclusions(
     if options.get("toys") is None and options.get("precision") is None:
         options["toys"] = TOYS
     chances, found = [], list[PValue]()
-    with Sampler(**{"sampling": "plain", **options}) as sampler:  # type: ignore[arg-type]
+    with Sampler(**options) as sampler:
         toys = CRITICAL_TOYS * (sampler.toys or TOYS)
         with Sampler(toys=toys, sampling="plain", rng=sampler.seed, threads=options.get("threads")) as fine:
             pairs = [
@@ -143,6 +143,8 @@ def false_exclusions(
                 numbers += _with_error(found[-1], critical)
             chances.append(ExclusionChances(name, *numbers))
     runs = [one.distribution for one in found if one.distribution]
+    remarks = [note for analysis in analyses for note in analysis.notes]
+    remarks += [note for run in runs for note in notes.about_toys("a chance", run, run.tail(0), sampler)]
     return FalseExclusions(
         cl=cl,
         names=tuple(names),
@@ -153,7 +155,7 @@ def false_exclusions(
         statistic="lhc",
         ensemble="plug-in",
         seed=sampler.seed,
-        notes=tuple(dict.fromkeys(n for run in runs for n in notes.about_toys("a chance", run, run.tail(0), sampler))),
+        notes=tuple(dict.fromkeys(remarks)),
         untrusted=next(filter(None, (notes.distrust("a chance", run, run.tail(0)) for run in runs)), None),
     )
 

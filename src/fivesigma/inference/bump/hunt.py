@@ -20,6 +20,7 @@ from ..calibration import ENSEMBLES, calibrate
 from ..pvalue import PValue
 from ..treatments import treated, untreated
 from . import goodness
+from .blinding import blinded
 from .calibrations import Tails, Target, by_gaussians, by_toys, by_upcrossings, local_by_toys
 from .family import SIDES, Family
 from .orderings import ORDERINGS
@@ -42,6 +43,9 @@ def bump(
     width: Any = None,
     locations: Any = None,
     patchset: Any = None,
+    blind: bool = False,
+    inject: float | None = None,
+    inject_at: str | float | None = None,
     range: Sequence[float] | None = None,
     sides: str = "peaks",
     weight: Any = None,
@@ -60,7 +64,8 @@ def bump(
     or a function of the location. ``locations``, a number or a list, replaces the automatic grid.
 
     Or ``source`` is a family: a file with a ``patchset``, a datacard with ``$MASS``, ``SignalPoints``, or a list or a
-    mapping of models.
+    mapping of models. ``blind`` replaces its data by the nominal background, and ``inject`` by that with the signal
+    named ``inject_at``, at this strength.
 
     ``range`` is where to search, and ``sides`` is ``peaks``, ``troughs`` or ``both``. ``statistic`` picks some of
     ``sup``, ``ave`` and ``exp``; the last two average with a ``weight``, a function or a formula in ``x``. ``method``
@@ -71,7 +76,12 @@ def bump(
     if method != "toys" and (treat or asked not in ENSEMBLES[:2]):
         raise InputError(f"{'treat' if treat else 'ensemble'}: the {method} method has only plug-in; use toys")
     if method == "upcrossings":
-        _refuse({name: options.get(name) for name in ("toys", "precision")}, "the upcrossings method draws no toys")
+        unused = {name: options.get(name) for name in ("toys", "precision")}
+        _refuse(unused | {"sampling": options.get("sampling") == "plain"}, "the upcrossings method draws no toys")
+    if names == ["sup"]:
+        _refuse({"weight": weight}, "only ave and exp average with a weight; range limits where sup looks")
+    if inject is None:
+        _refuse({"inject_at": inject_at}, "give the signal's strength too, with --inject")
     if range is not None and np.shape(range) != (2,):
         raise InputError(f"range: expected a low and a high end, not {range!r}")
     sampler = Sampler(**options)
@@ -89,8 +99,11 @@ def bump(
             _refuse(
                 shapes | {"edges": edges}, "it is for a spectrum, but models bring their own background and signals"
             )
+            if blind or inject is not None:
+                points = blinded(points, inject, inject_at, signed=side <= 0)
             search = search_points(points, analyse, side, range, weight)
         else:
+            _refuse({"blind": blind, "inject": inject}, "it is for models; a spectrum has no nominal expectation")
             search = search_spectrum(to_spectrum(source, edges), analyse, side, range, weight, **shapes)
         return _hunt(search, names, sides, method, asked, sampler)
 

@@ -204,11 +204,6 @@ def refitted(ensemble: Ensemble, proposal: Proposal, statistic: Statistic, thres
     return Proposal(tilts, shares / shares.sum())
 
 
-def blend(first: Proposal, second: Proposal) -> Proposal:
-    """Half of the toys from each."""
-    return Proposal(np.vstack([first.tilts, second.tilts]), np.concatenate([first.shares, second.shares]) / 2)
-
-
 def _solve(rising: Callable[[Floats], Floats], level: float, size: int) -> Floats:
     """Where each of many rising functions of a positive number meets a level, to a part in a thousand."""
     middle, step = np.full(size, 3.0), 8.0
