@@ -42,6 +42,18 @@ def test_a_missing_shard_is_reported(tmp_path, run):
     assert merged.json()["toys"] == 4 * 4096 and "Missing shards, of 4: 2, 4" in merged.err
 
 
+def test_a_shard_without_a_share_says_whose_toys_it_shows(tmp_path):
+    options, files = {"toys": 500, "ensemble": "plug-in"}, [tmp_path / f"{index}.ck" for index in (1, 2)]
+    idle, busy = (significance(small_model(), shard=(k + 1, 2), save=files[k], **options) for k in (0, 1))
+    assert ("got none of it" in str(idle), "got none of it" in str(busy), merge(files).toys) == (True, False, 500)
+
+
+def test_the_shards_of_a_double_bootstrap_leave_merge_nothing_to_draw(tmp_path):
+    options = {"method": "double-bootstrap", "toys": 256}
+    merged = merge(shards(tmp_path, significance, 2, **options))
+    assert numbers(merged) == numbers(significance(small_model(), **options)) and "merge drew" not in str(merged)
+
+
 def test_duplicates_and_mismatches_are_refused(tmp_path, run):
     options = {"toys": 9000, "ensemble": "plug-in"}
     (first,) = shards(tmp_path, significance, 2, only=[1], **options)

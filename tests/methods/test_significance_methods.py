@@ -50,6 +50,14 @@ def test_double_bootstrap_takes_away_the_posterior_predictive_conservatism():
     assert agrees(result, adjusted)
 
 
+def test_the_error_of_a_double_bootstrap_holds_that_of_the_p_value_which_it_stretches():
+    options = {"method": "double-bootstrap", "statistic": "count", "sampling": "plain", "toys": 512, "threads": 1}
+    result = significance(benchmark(12, sigma=3), **options)
+    first = result.ensembles["plug-in"]
+    assert result.z > 1.3 * first.z
+    assert result.z_error > result.z / first.z * first.z_error
+
+
 @pytest.mark.parametrize(("method", "observed"), [("supremum", 12), ("supremum", 23), ("confidence-set", 26)])
 def test_worst_cases_agree_with_count(method, observed):
     result = significance(benchmark(observed), method=method, threads=1)

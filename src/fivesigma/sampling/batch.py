@@ -28,6 +28,10 @@ DEFAULT_SEED = 5
 BATCH_OPTIONS = ("save", "shard", "cluster")
 WITHOUT_EFFECT = ("threads", "progress")
 TOYLESS = ("asymptotic", "bayes")
+STAND_IN = (
+    "A run has fewer parts than there are shards, and this shard got none of it. It shows the first part instead, "
+    "which merge counts only once. Use fewer shards."
+)
 
 
 class Batch:
@@ -42,7 +46,7 @@ class Batch:
         self.checkpoint: Checkpoint | None = None
         self.workers: Workers | None = None
         self.stop = threading.Event()
-        self.used = self.advanced = self.cut_short = False
+        self.used = self.advanced = self.cut_short = self.idle = False
         self._claimed: set[Blocks] = set()
 
     @property
@@ -56,8 +60,10 @@ class Batch:
         return inner
 
     def wanted(self, count: int) -> list[range]:
-        """This process's stretches of ``count`` blocks."""
-        return [share(count, index, self.shards) for index in self.shares]
+        """This process's stretches of ``count`` blocks. If there are more shards than blocks, it may be ``idle``."""
+        stretches = [share(count, index, self.shards) for index in self.shares]
+        self.idle |= not any(stretches)
+        return stretches
 
     def restore(self, run: Blocks, scales: Floats, split: bool) -> None:
         """Fill a run with the blocks that files hold, and keep it. Every shard repeats a run that is not ``split``."""
@@ -162,7 +168,7 @@ def batchable(function: Any = None, /, *, toyless: Collection[str] = TOYLESS, sh
         if shard and shard[1] > 1:
             remark = f"This is shard {shard[0]} of {shard[1]} alone; merge joins the shards' files."
             doubt = [f"On its own it is not to be trusted: {result.untrusted}."] if result.untrusted else []
-            return replace(with_notes(result, remark, *doubt), untrusted=None)
+            return replace(with_notes(result, remark, *[STAND_IN] * batch.idle, *doubt), untrusted=None)
         return result
 
     wrapper.is_batchable = True  # type: ignore[attr-defined]

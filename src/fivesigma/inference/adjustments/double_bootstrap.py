@@ -11,14 +11,15 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Floats
-from ...sampling import Sampler
+from ...sampling import Sampler, Tail
+from ...sampling.distribution import relative_error_per_sigma
 from ...sampling.job import Job, stream
 from ...sampling.mixtures import blend, normalised
 from ...sampling.pilot import Pilot
 from ..calibration import exact_distributions
 from ..nested import InnerToys, audited
 from ..options import Test
-from ..pvalue import PValue, finer, null_ensemble, piloted_tail
+from ..pvalue import BOUND_EVENTS, PValue, finer, null_ensemble, piloted_tail
 from ..statistics import TestStatistic, build_statistic
 from .outcome import Adjusted, require
 
@@ -57,7 +58,7 @@ def run(test: Test, statistic: TestStatistic, threshold: float) -> Adjusted:
         blocks = [(k // BLOCK, min(BLOCK, goal - k)) for k in range(toys.shape[1], goal, BLOCK)]
         toys = np.hstack([toys, *sampler.map(f"double bootstrap of p = {first.p:.8g}", work, blocks)])
         log_p, spread, floor = _estimate(toys, control)
-        floor = math.hypot(floor, first.relative_error)
+        floor = math.hypot(floor, _carried_error(first, log_p))
         if sampler.toys or toys.shape[1] < goal:
             break
         wanted = sampler.wanted_error(log_p)
@@ -65,7 +66,7 @@ def run(test: Test, statistic: TestStatistic, threshold: float) -> Adjusted:
         goal = BLOCK * math.ceil(min(goal * spread**2 / max(wanted**2 - floor**2, wanted**2 / 3), most) / BLOCK)
     counts = first.toys + control.toys + int(toys[3].sum()) + toys.shape[1], first.failed_toys + int(toys[4].sum())
     if log_p == -math.inf:
-        bound = replace(PValue.from_log(math.log(3 / toys.shape[1]), 1, *counts), is_bound=True)
+        bound = replace(PValue.from_log(math.log(BOUND_EVENTS / toys.shape[1]), 1, *counts), is_bound=True)
         return Adjusted(bound, {name: first}, ["No outer toy had so small a p value, so p is a bound."])
     answer = PValue.from_log(log_p, math.hypot(spread, floor), *counts)
     remarks = [f"{toys.shape[1]:,} outer toys were each given {toys[3].mean():.0f} inner ones on average."]
@@ -79,9 +80,20 @@ def run(test: Test, statistic: TestStatistic, threshold: float) -> Adjusted:
 
 
 def _precise_tail(test: Test, ensemble: str, pilot: Pilot) -> PValue:
-    statistic, threshold = pilot.job.statistic, pilot.job.threshold
-    exact = exact_distributions(test.analysis, ensemble, statistic, [0], threshold, test.sampler)
-    return PValue.of(exact[0], threshold) if exact else piloted_tail(pilot, finer(test.sampler, pilot, 2.5))
+    """A tail that costs little beside the inner toys, and so is made to add little to the outer toys' error."""
+    statistic, threshold, sampler = pilot.job.statistic, pilot.job.threshold, finer(test.sampler, pilot, 2.5)
+    if sampler.toys and sampler.adaptive:
+        sampler.toys, sampler.precision = None, max(sampler.precision or 0, 0.5 / math.sqrt(sampler.toys))
+    exact = exact_distributions(test.analysis, ensemble, statistic, [0], threshold, sampler)
+    return PValue.of(exact[0], threshold) if exact else piloted_tail(pilot, sampler)
+
+
+def _carried_error(first: PValue, log_p: float) -> float:
+    """The relative error that the unadjusted p value gives the adjusted one, which stretches z and its error alike."""
+    if not -math.inf < log_p < 0:
+        return first.relative_error
+    stretch = max(Tail(log_p).z, 0.5) / max(first.z, 0.5)
+    return stretch * first.z_error * relative_error_per_sigma(log_p)
 
 
 def _outer_block(job: Job, inner: InnerToys, level: float, log_control: float, block: tuple[int, int]) -> Floats:

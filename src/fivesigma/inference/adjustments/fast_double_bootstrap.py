@@ -34,9 +34,9 @@ class SecondGeneration(Ensemble):
         fits = self.fitter.fit(super().draw(rng, size).data, self.point, likelihood.bounds(0))
         data, centre = likelihood.expected_data(fits.points), likelihood.expected_data(self.point)
         picked, numbers = tilts[rng.choice(len(shares), size, p=shares)], np.empty((size, self.width))
-        cumulants, first = np.zeros((size, len(shares))), 0
-        for source in (Counts(np.arange(-bins, 0), self.means), *self.sources):
-            columns, cells = slice(first, first + len(source.parameters)), bins + source.parameters
+        cumulants = np.zeros((size, len(shares)))
+        for source, columns in ((Counts(np.arange(-bins, 0), self.means), slice(bins)), *self.columns()):
+            cells = bins + source.parameters
             if isinstance(source, Counts):
                 cumulants += data[:, cells] @ np.expm1(tilts[:, columns]).T
                 numbers[:, columns] = data[:, cells] = rng.poisson(data[:, cells] * np.exp(picked[:, columns]))
@@ -44,7 +44,6 @@ class SecondGeneration(Ensemble):
                 cumulants += source.cumulant(tilts[:, columns]).sum(axis=1)
                 numbers[:, columns] = source.draw(rng, picked[:, columns], size)
                 data[:, cells] += source.value(numbers[:, columns]) - centre[cells]
-            first = columns.stop
         return Toys(data, numbers, -logsumexp(numbers @ tilts.T - cumulants, b=shares, axis=1), np.zeros(4, int))
 
 
