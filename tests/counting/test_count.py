@@ -205,9 +205,11 @@ def test_a_wide_measurement_never_passes_the_asymptotic_tail(sigma):
     assert np.all(methods["confidence-set"].p <= methods["supremum"].p + 1e-200)
 
 
-@pytest.mark.parametrize(("n", "m", "tau"), [(4, 5, 5), (50, 55, 2), (30, 1, 0.1), (7, 16, 3.05), (3, 90, 400)])
-def test_sideband_supremum_and_confidence_set_against_a_dense_scan(n, m, tau):
-    top = 12 if tau > 100 else 400 if tau > 3 else 60
+@pytest.mark.parametrize(
+    ("n", "m", "tau", "top"),
+    [(4, 5, 5, 400), (50, 55, 2, 60), (30, 1, 0.1, 60), (7, 16, 3.05, 400), (3, 90, 400, 12), (24, 37, 1.72, 150)],
+)
+def test_sideband_supremum_and_confidence_set_against_a_dense_scan(n, m, tau, top):
     ns, ms = np.arange(1.4 * top + 70), np.arange(1.4 * top * tau + 70)
     last_inside = (direct.sideband_q(ns[:, None], ms, tau) >= direct.sideband_q(n, m, tau) * (1 - 1e-12)).sum(
         axis=1
@@ -224,6 +226,18 @@ def test_sideband_supremum_and_confidence_set_against_a_dense_scan(n, m, tau):
     assert methods["confidence-set"].log_p == close(
         np.logaddexp(highest(tail, np.linspace(*garwood, 300)), np.log(1e-3))
     )
+
+
+@pytest.mark.parametrize(("n", "m", "tau"), [(30_025_000, 45_000_000, 1.5), (100_055_000, 30_100_000, 0.301)])
+def test_a_huge_sideband_summed_in_runs_agrees_with_every_term(n, m, tau, monkeypatch):
+    in_runs = log_p("plug-in-lr", n, sideband=m, tau=tau)
+    monkeypatch.setattr("fivesigma.counting.sideband.RUN", 1)
+    assert 0 < abs(in_runs - log_p("plug-in-lr", n, sideband=m, tau=tau)) < 1e-7
+
+
+def test_beta_is_refused_without_the_method_that_takes_it():
+    with pytest.raises(InputError, match="only the confidence-set"):
+        count(12, 5.7, 0.47, beta=1e-3, methods="supremum")
 
 
 def test_confidence_set_resolves_the_ripples_of_a_small_sideband():

@@ -95,7 +95,7 @@ def count(
     sideband: ArrayLike | None = None,
     tau: ArrayLike | None = None,
     prior: str | None = None,
-    beta: float = BETA,
+    beta: float | None = None,
     methods: str | Sequence[str] | None = None,
 ) -> CountResult:
     """The p value of an ``observed`` count by every method that applies, or by ``methods``. Arrays broadcast.
@@ -103,12 +103,12 @@ def count(
     The background is measured as ``background`` +- ``sigma`` (Gaussian), or by a ``sideband`` count whose mean is
     ``tau`` times the background. With ``prior`` ("gaussian", "gamma" or "log-normal") nothing was measured, and
     ``background`` and ``sigma`` are the prior's mean and standard deviation, for a Gaussian before it is cut at zero.
-    ``beta`` is the chance that the confidence set misses the background.
+    ``beta`` is the chance that the confidence set misses the background, by default ``BETA``.
     """
     counted = inputs.is_sideband(background, sigma, sideband, tau)
     prior = _prior_name(prior, counted)
     names = inputs.chosen_methods(methods, sideband=counted, prior_only=prior is not None)
-    beta = inputs.single("beta", inputs.probabilities("beta", beta))
+    beta = inputs.chosen_beta(beta, names)
     n, aux, scale = _checked(observed, *((sideband, tau) if counted else (background, sigma)), counted, prior)
     data = Outcomes(n.ravel(), aux.ravel(), (Sideband if counted else Gaussian)(scale.ravel()), beta)
 

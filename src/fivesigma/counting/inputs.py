@@ -1,13 +1,13 @@
 """Checks on what the user says about a counting experiment."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Bools, Floats
 from ..errors import InputError
-from .methods import METHODS
+from .methods import BETA, METHODS
 
 MOST_EVENTS = 1e10
 MOST_SIDEBAND_EVENTS = 1e12
@@ -60,6 +60,16 @@ def single(name: str, array: Floats) -> float:
     if array.ndim:
         raise InputError(f"{name} must be one number, not an array")
     return float(array)
+
+
+def chosen_beta(beta: float | None, methods: Collection[str]) -> float:
+    """The chance that the confidence set misses. One that none of the methods would use is refused."""
+    if beta is None:
+        return BETA
+    beta = single("beta", probabilities("beta", beta))
+    if "confidence-set" not in methods:
+        raise InputError("beta: only the confidence-set method takes it")
+    return beta
 
 
 def is_sideband(background: object, sigma: object, sideband: object, tau: object) -> bool:

@@ -16,7 +16,7 @@ from ..errors import InputError
 from . import inputs, poisson
 from .gaussian import Gaussian
 from .measurement import Measurement, Region
-from .methods import BETA, Outcomes, log_p_value, worst_case
+from .methods import Outcomes, log_p_value, worst_case
 from .priors import log_prior_predictive
 from .search import crossing
 from .sideband import Sideband
@@ -45,7 +45,7 @@ def counting_coverage(
     methods: str | Sequence[str] | None = None,
     ensemble: str = "frequentist",
     signal: float | None = None,
-    beta: float = BETA,
+    beta: float | None = None,
 ) -> CoverageResult:
     """How often each method gives p <= ``alpha`` in a counting experiment with a true ``background``.
 
@@ -57,7 +57,7 @@ def counting_coverage(
     truth = _truth(background, sigma, sideband, tau)
     counted = "tau" in truth
     names = inputs.chosen_methods(methods, sideband=counted)
-    beta = inputs.single("beta", inputs.probabilities("beta", beta))
+    beta = inputs.chosen_beta(beta, names)
     levels = inputs.probabilities("alpha", DEFAULT_ALPHA if alpha is None else alpha).ravel()
     if not levels.size or levels.min() < 1e-100:
         raise InputError("alpha must hold at least one threshold, and none below 1e-100")

@@ -15,8 +15,11 @@ from .sums import log_sum, peak_range
 STEPS_PER_ROOT = 4
 """Grid points per unit in the root of a Poisson mean: two per standard deviation."""
 
+RUN, SLOW_TERMS = 64, 1000
+"""Where terms change only over a thousand counts, each run of 64 is one term, at the mean of its edges."""
+
 TEETH_AT_EACH_END = 30
-FAINTEST_RESONANCE = 1e-5
+FAINTEST_RESONANCE, FINEST_FRACTION = 1e-5, 6
 
 UNDERFLOW_SIGMAS = 40
 """Beyond this p underflows, and a coarse search gives its logarithm well enough."""
@@ -49,19 +52,21 @@ class Sideband(Measurement):
         over_n = tau >= 1
         means = background + signal, tau * background
         coarse_mean, fine_mean = np.where(over_n, *means), np.where(over_n, *means[::-1])
-        edges = _Staircase(self, region)
+        slow = coarse_mean > SLOW_TERMS * np.sqrt(fine_mean) * np.maximum(np.abs(region.z[rows]), 1)
+        run = RUN if slow.all() else 1
+        edges = _Staircase(self, region, run)
 
-        def log_term(at: Ints, coarse: Floats) -> Floats:
-            step, mean, below = edges(rows[at], coarse), fine_mean[at], over_n[at]
+        def log_term(at: Ints, index: Floats) -> Floats:
+            step, mean, below = edges(rows[at], index), fine_mean[at], over_n[at]
             log_share = np.where(below, 0.0, -np.inf)  # What an edge at infinity leaves.
             for side, tail, shift in ((below, poisson.log_at_most, 1), (~below, poisson.log_at_least, 0)):
                 chosen = side & np.isfinite(step)
                 if chosen.any():
                     log_share[chosen] = tail(step[chosen] - shift, mean[chosen])
-            return poisson.log_mass(coarse, coarse_mean[at]) + log_share
+            return poisson.log_mass(run * index + (run - 1) / 2, coarse_mean[at]) + log_share + np.log(run)
 
         counts = poisson.likely_counts(coarse_mean, np.hypot(region.reach[rows], MARGIN))
-        low, high = peak_range(log_term, *counts, whole=True)
+        low, high = peak_range(log_term, *(end // run for end in counts), whole=True)
         edges.tabulate(rows, low, high)
         return log_sum(log_term, low, high, smooth=np.zeros(rows.size, bool))[0]
 
@@ -122,10 +127,13 @@ class Sideband(Measurement):
 
 
 class _Staircase:
-    """A region's edge: for each coarse count, the first m outside (tau >= 1) or the first n inside (tau < 1)."""
+    """A region's edge: for each coarse count, the first m outside (tau >= 1) or the first n inside (tau < 1).
 
-    def __init__(self, sideband: Sideband, region: Region) -> None:
-        self.tau, self.region = sideband.scale, region
+    With a ``run``, it is the mean edge of each run of so many coarse counts, by the run's index.
+    """
+
+    def __init__(self, sideband: Sideband, region: Region, run: int = 1) -> None:
+        self.tau, self.region, self.run = sideband.scale, region, run
         self.table: tuple[Floats, Floats] | None = None
 
     def __call__(self, rows: Ints, coarse: Floats) -> Floats:
@@ -147,6 +155,7 @@ class _Staircase:
             self.table = offsets, self._search(owner, np.arange(owner.size) - offsets[owner])
 
     def _search(self, rows: Ints, coarse: Floats) -> Floats:
+        rows, coarse = np.repeat(rows, self.run), (self.run * coarse[:, None] + np.arange(self.run)).ravel()
         tau = self.tau[rows]
         over_n = tau >= 1
 
@@ -159,16 +168,18 @@ class _Staircase:
         gap = self.region.z[rows] / 2 * np.sqrt(1 + 1 / tau)
         guess = np.where(over_n, tau * np.maximum(np.sqrt(coarse) - gap, 0) ** 2, (np.sqrt(coarse / tau) + gap) ** 2)
         slope = 1 / np.sqrt((guess + 1) * (1 + np.maximum(tau, 1 / tau)))
-        return crossing(passed, guess, slope, np.zeros(rows.size), np.full(rows.size, 1e25))
+        steps = crossing(passed, guess, slope, np.zeros(rows.size), np.full(rows.size, 1e25))
+        return np.asarray(steps.reshape(-1, self.run).mean(axis=1))
 
 
 def _resonances(z: float, tau: float, to_beat: float) -> Iterator[Floats]:
     """Grids about the later peaks that might exceed the tail's limit by the fraction ``to_beat``.
 
-    The edge's slope dm/dn rises towards tau. While it passes a whole or half number, the edge runs along a line of
-    outcomes and takes them all in at once. From tau = 6 on, the skewness of n outweighs that gain.
+    The edge's slope dm/dn rises towards tau. While it passes a simple fraction, the edge runs along a line of outcomes
+    and takes them all in at once. That gain falls with the denominator, and the skewness of n, which grows with
+    tau - 1, soon outweighs it.
     """
-    for slope in {np.floor(tau), np.floor(2 * tau) / 2} if 1 < tau < 6 else ():
+    for slope in {np.floor(parts * tau) / parts for parts in range(1, FINEST_FRACTION + 1) if 0 < tau - 1 < 5 / parts}:
         gap = tau - slope
         if gap > FAINTEST_RESONANCE and gap * (1 + 1 / z) / (tau * (tau + 1)) > to_beat:
             centre = z * np.sqrt(tau * (tau + 1)) / (2 * gap)

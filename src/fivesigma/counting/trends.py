@@ -10,7 +10,6 @@ from ..errors import InputError
 from ..result import Result, Summary, Table
 from . import inputs
 from .comparison import ACCURACY, count
-from .methods import BETA
 
 STEPS = 41
 SPAN = 100
@@ -66,7 +65,7 @@ def monotonicity(
     sideband: float | None = None,
     tau: float | None = None,
     prior: str | None = None,
-    beta: float = BETA,
+    beta: float | None = None,
     methods: str | Sequence[str] | None = None,
 ) -> MonotonicityResult:
     """Follow each p value of ``count`` as the uncertainty grows from almost nothing to the one given.
