@@ -76,7 +76,16 @@ def test_no_background_and_no_signal():
     assert "no sensitivity" in " ".join(sensitivity(counting(0, 5, 5)).notes)
 
 
-@pytest.mark.parametrize("options", [{"systematics": "sqrt"}, {"inject": 2}, {"mu": 0}, {"ensemble": "checked"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"systematics": "sqrt"},
+        {"inject": 2},
+        {"mu": 0},
+        {"ensemble": "checked"},
+        {"systematics": "shrink", "luminosity": False},
+    ],
+)
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         sensitivity(counting(1, 5, 5), **options)

@@ -79,3 +79,9 @@ def test_command_line_serves_a_model_and_a_counting_experiment(run, tmp_path):
 def test_limits_and_p_values_are_not_judged_together():
     with pytest.raises(InputError, match="ask apart"):
         coverage(benchmark(), methods=["cls", "asymptotic"])
+
+
+@pytest.mark.parametrize("option", [{"statistic": "count"}, {"treat": {"b": "prior"}}])
+def test_an_option_that_no_method_uses_is_refused(option):
+    with pytest.raises(InputError, match="no effect on asymptotic"):
+        coverage(benchmark(), methods=["asymptotic"], **option)

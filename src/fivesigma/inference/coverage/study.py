@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from ...arrays import Floats
-from ...counting import BETA, DEFAULT_ALPHA, CoverageResult, MethodCoverage, inputs
+from ...counting import DEFAULT_ALPHA, CoverageResult, MethodCoverage, inputs
 from ...errors import InputError
 from ...model import Model
 from ...result import Summary
@@ -28,7 +28,7 @@ from ..catalogue import CATALOGUE, chosen, without_worst_cases
 from ..custom import Function
 from ..hypotheses import TRUTH
 from ..options import prepare
-from ..significance import WORST_CASES, check_beta, with_worst_cases
+from ..significance import WORST_CASES, with_worst_cases
 from ..statistics import ProfileRatio
 from ..treatments import TREATMENTS, marked, treated
 from .judges import Judge, Trial, WorstCaseTable
@@ -40,6 +40,9 @@ PRECISION, FEWEST_TOYS, MOST_TOYS = 0.05, 1024, 4096
 """By default there are enough outer toys for this relative error on a uniform p value's rates, within these limits."""
 CHEAP, CHEAP_TOYS = ("asymptotic", *WORST_CASES), 32_768
 COSTLY, COSTLY_TOYS = ("double-bootstrap", "fast-double-bootstrap", "adjusted-plug-in"), 128
+OWN_STATISTIC = ("asymptotic", "bartlett", "plug-in", "adjusted-plug-in", "bayes", *WORST_CASES)
+ALL_ALIKE = ("posterior-predictive", "conditioning", "bayes")
+"""These methods handle all nuisances together, so they take no treatments."""
 LEAST_BAYES_ALPHA = 0.005
 
 
@@ -87,7 +90,8 @@ def model_coverage(
     names = chosen(
         methods, [*EXCLUSIONS, *({} if exclusion else CATALOGUE)], EXCLUSIONS if exclusion else DEFAULT_METHODS
     )
-    exclusion, alphas = _check(names, alpha, beta)
+    (exclusion, alphas), beta = _check(names, alpha), inputs.chosen_beta(beta, names)
+    _refuse_idle(names, statistic, treat)
     choice("ensemble", ensemble, ENSEMBLES)
     mu = strength("signal", 1.0 if signal is None else signal)
     if exclusion and mu == 0:
@@ -99,7 +103,7 @@ def model_coverage(
         searched = Analysis(with_worst_cases(hybrid, "supremum", {}), blind=not fitted, truth=truth)
     critical = np.maximum(-ndtri(alphas), 0) ** 2
     with sampler:
-        panel = Panel(test, searched, beta or BETA, critical)
+        panel = Panel(test, searched, beta, critical)
         judges = {name: panel.judge(name) for name in names}
         source = _truth(analysis, ensemble, mu if exclusion else 0.0, fitted)
         ratio = ProfileRatio(analysis, mu, side=-1) if exclusion else panel.ratio
@@ -132,12 +136,12 @@ def model_coverage(
         toys=int(counts[0]),
         notes=(
             *(note for note in analysis.notes if not note.startswith("The data were replaced")),
-            *_about(analysis, names, counts),
+            *_about(analysis, names, test.statistic, counts),
         ),
     )
 
 
-def _check(names: list[str], alpha: ArrayLike | None, beta: float | None) -> tuple[bool, Floats]:
+def _check(names: list[str], alpha: ArrayLike | None) -> tuple[bool, Floats]:
     """Whether the methods are those of limits, and the thresholds."""
     exclusion = names[0] in EXCLUSIONS
     if any((name in EXCLUSIONS) != exclusion for name in names):
@@ -146,8 +150,17 @@ def _check(names: list[str], alpha: ArrayLike | None, beta: float | None) -> tup
     least = LEAST_BAYES_ALPHA if "bayes" in names else 1e-30
     if not 0 < alphas.size <= 100 or alphas.min() < least:
         raise InputError(f"alpha: expected 1 to 100 thresholds, and for these methods none below {least:g}")
-    check_beta(beta, names)
     return exclusion, alphas
+
+
+def _refuse_idle(names: list[str], statistic: object, treat: object) -> None:
+    """Refuse an option that none of the methods would use."""
+    for option, given, takers in (
+        ("statistic", statistic not in (None, "lhc"), set(names) - set(OWN_STATISTIC)),
+        ("treat", treat, set(names) - {"asymptotic", *ALL_ALIKE}),
+    ):
+        if given and not takers:
+            raise InputError(f"{option}: it has no effect on {', '.join(names)}")
 
 
 def _truth(analysis: Analysis, name: str, mu: float, fitted: bool) -> Ensemble:
@@ -214,12 +227,14 @@ def _block(
     return np.array([rejected @ weights, rejected @ weights**2]), np.array([size, trial.toys, trial.failed], float)
 
 
-def _about(analysis: Analysis, names: list[str], counts: Floats) -> list[str]:
+def _about(analysis: Analysis, names: list[str], statistic: str, counts: Floats) -> list[str]:
     outer, inner, failed = map(int, counts)
     remarks = [f"The rates come from {outer:,} toys" + (f", with {inner:,} more for their p values." if inner else ".")]
     if failed:
         remarks.append(f"The fits of {failed:,} of those did not converge. They stay in the count.")
-    alike = [name for name in names if name in ("posterior-predictive", "conditioning", "bayes")]
+    if statistic != "lhc" and (own := [name for name in names if name in OWN_STATISTIC]):
+        remarks.append(f"The {statistic} statistic does not apply to {', '.join(own)}.")
+    alike = [name for name in names if name in ALL_ALIKE]
     if alike and marked(analysis.likelihood, *TREATMENTS).any():
         remarks.append(f"The treatments do not apply to {', '.join(alike)}, where all nuisances are handled alike.")
     if set(names) & set(WORST_CASES):

@@ -15,9 +15,9 @@ from ...result import Result, Summary, Table, rounded
 from ...sampling.batch import batchable
 from ..catalogue import CATALOGUE, chosen
 from ..compare import CompareOptions, compare
+from .study import DEFAULT_METHODS
 
 SHARES = (0.01, 0.1, 0.25, 0.5, 0.75, 1.0)
-DEFAULT_METHODS = ("checked", "plug-in-lr", "prior-predictive", "asymptotic")
 CERTAIN = 3.0
 """A fall of p counts if it is this many Monte Carlo errors."""
 

@@ -36,6 +36,8 @@ def sensitivity(
     of ``TestOptions``.
     """
     choice("systematics", systematics, RULES)
+    if systematics == "shrink" and not luminosity:
+        raise InputError("systematics: they shrink only with more data, and the luminosity factors were left out")
     _refuse_unused(options)
     settings = {**options, "ensemble": options.get("ensemble") or "plug-in"}
     searches: list[Search] = []
