@@ -1,6 +1,6 @@
 """Every p value that applies to a model, side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -83,32 +83,30 @@ def compare(
                 raise
             left_out[name] = str(reason).removeprefix(f"{model.source}: ")
     doubts = "; ".join(f"{name}: {result.untrusted}" for name, result in found.items() if result.untrusted)
+    reasons = [f"{', '.join(names)} left out: {reason}." for reason, names in _owners(left_out.items()).items()]
     return Comparison(
         methods=found,
         left_out=left_out,
         recommended=RECOMMENDED if RECOMMENDED in found else None,
         method="compare",
         seed=test.sampler.seed,
-        notes=(*_merged(found, test.analysis.notes), *_by_text(left_out, " left out")),
+        notes=(*_merged(found, test.analysis.notes), *reasons),
         untrusted=doubts or None,
     )
 
 
 def _merged(found: Mapping[str, Significance], shared: Sequence[str]) -> list[str]:
     """Each note once, with the methods that it concerns. The table itself shows where the asymptotic formula is off."""
-    owners: dict[str, list[str]] = {}
-    for name, result in found.items():
-        for note in result.notes:
-            if not note.startswith("The asymptotic formula disagrees"):
-                owners.setdefault(note, []).append(name)
     return [
         note if note in shared or len(names) == len(found) else f"{', '.join(names)}: {note}"
-        for note, names in owners.items()
+        for note, names in _owners((name, note) for name, result in found.items() for note in result.notes).items()
+        if not note.startswith("The asymptotic formula disagrees")
     ]
 
 
-def _by_text(reasons: Mapping[str, str], verdict: str) -> list[str]:
-    return [
-        f"{', '.join(name for name in reasons if reasons[name] == text)}{verdict}: {text}."
-        for text in dict.fromkeys(reasons.values())
-    ]
+def _owners(texts: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """The methods that gave each text."""
+    owners: dict[str, list[str]] = {}
+    for name, text in texts:
+        owners.setdefault(text, []).append(name)
+    return owners

@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import logsumexp
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..engine import Likelihood
+from .bisection import bisect_logarithm
 from .ensemble import Ensemble, Proposal, Toys
 
 STRONGEST_TILT = 20.0
@@ -40,13 +41,12 @@ class JointEnsemble(Ensemble, ABC):
 
     def aim(self, numbers: Floats, gradients: Floats, gaps: Floats) -> Floats:
         directions = self.select(gradients)
-        size = np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1e-100)
-        low, high = np.full(size.shape, -25.0), np.full(size.shape, np.log(STRONGEST_TILT))
-        for _ in range(14):
-            middle = (low + high) / 2
-            tilts = np.exp(middle) * directions / size
-            short = ((self.mean(tilts) - numbers) * directions).sum(axis=1, keepdims=True) < gaps[:, None]
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        units = directions / np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1e-100)
+
+        def is_short(lengths: Floats) -> Bools:
+            return np.asarray(((self.mean(lengths[:, None] * units) - numbers) * directions).sum(axis=1) < gaps)
+
+        tilts = bisect_logarithm(is_short, len(units), -25, np.log(STRONGEST_TILT))[:, None] * units
         return np.asarray(tilts[np.isfinite(tilts).all(axis=1)])
 
     def centre(self) -> Floats:

@@ -14,6 +14,7 @@ from scipy.special import ndtr, xlogy
 
 from ...arrays import Floats, Ints
 from ...sampling import Ensemble, Statistic
+from ...sampling.bisection import bisect_logarithm
 from ...sampling.ensemble import Proposal
 from ...sampling.pilot import PLAIN_SHARE
 from .family import one_sided
@@ -205,11 +206,8 @@ def refitted(ensemble: Ensemble, proposal: Proposal, statistic: Statistic, thres
 
 
 def _solve(rising: Callable[[Floats], Floats], level: float, size: int) -> Floats:
-    """Where each of many rising functions of a positive number meets a level, to a part in a thousand."""
-    middle, step = np.full(size, 3.0), 8.0
-    while (step := step / 2) > 1e-3:
-        middle += np.where(rising(np.exp(middle)) < level, step, -step)
-    return np.exp(middle)
+    """Where each of many rising functions of a positive number meets a level."""
+    return bisect_logarithm(lambda x: rising(x) < level, size, -5, 11)
 
 
 def _net(vectors: Floats, angle: float) -> Ints:
