@@ -182,9 +182,10 @@ def _aim(ensemble: Ensemble, ratio: ProfileRatio, alphas: Floats, critical: Floa
             proposals.append(sampler.pilot(f"outer toys for q = {actual:g}", ensemble, ratio, actual).job.proposal)
     proposal = blend(proposals)
     toys = ensemble.draw(stream(sampler.seed, "outer toys: pilot"), FEWEST_TOYS, proposal)
-    weights = np.exp(toys.log_weights[np.argsort(-ratio(toys.data).values)])
-    reached = np.minimum(np.searchsorted(np.cumsum(weights) / FEWEST_TOYS, alphas), FEWEST_TOYS - 1)
-    return Outer(ensemble, proposal, FEWEST_TOYS * (np.cumsum(weights**2) / np.cumsum(weights) ** 2)[reached] - 1)
+    log_weights = toys.log_weights[np.argsort(-ratio(toys.data).values)] - math.log(FEWEST_TOYS)
+    tails, squares = np.logaddexp.accumulate([log_weights, 2 * log_weights], axis=1)
+    reached = np.minimum(np.searchsorted(tails, np.log(alphas)), FEWEST_TOYS - 1)
+    return Outer(ensemble, proposal, FEWEST_TOYS * np.exp(squares - 2 * tails)[reached] - 1)
 
 
 def _size(names: list[str], outer: Outer, sampler: Sampler) -> int:
