@@ -83,7 +83,7 @@ def _precise_tail(test: Test, ensemble: str, pilot: Pilot) -> PValue:
     """A tail that costs little beside the inner toys, and so is made to add little to the outer toys' error."""
     statistic, threshold, sampler = pilot.job.statistic, pilot.job.threshold, finer(test.sampler, pilot, 2.5)
     if sampler.toys and sampler.adaptive:
-        sampler.toys, sampler.precision = None, max(sampler.precision or 0, 0.5 / math.sqrt(sampler.toys))
+        sampler.precision, sampler.toys = max(sampler.precision or 0, 0.5 / math.sqrt(sampler.toys)), None
     exact = exact_distributions(test.analysis, ensemble, statistic, [0], threshold, sampler)
     return PValue.of(exact[0], threshold) if exact else piloted_tail(pilot, sampler)
 
