@@ -20,7 +20,7 @@ MOST_WELLS = 12
 SUSPECT = 6.0
 """A deviance this far above half as much again as was predicted may be that of a poor minimum."""
 OWN_HESSIAN_BYTES = 300e6
-NOT_SHARED = tables.Shared(np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0), np.zeros(0))
+NOT_SHARED = tables.Shared(np.zeros((0, 0, 3)), np.zeros((0, 0, 3)), np.zeros(0), np.zeros(0))
 
 
 class Stage(NamedTuple):

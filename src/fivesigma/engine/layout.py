@@ -17,6 +17,8 @@ from .tape import Tape
 
 FLOOR_ROUNDING = 1e-3
 """A floored cell's corner is rounded over this share of its yield."""
+CACHED_CELLS = 1000
+"""Terms are grouped by stretches of this many cells, whose rows then stay in the processor's cache."""
 KNOT, BOTH, GUIDE = range(3)
 """Whether a term enters the likelihood, the Jacobian that preconditions fits, or both."""
 
@@ -54,7 +56,7 @@ class _Builder:
         self.cells = np.zeros(self.n_cells, tables.CELL)
         self.rows = np.zeros(self.n_cells + self.n_samples, tables.ROW)
         self.records: dict[str, list[Any]] = defaultdict(list)
-        self.terms: dict[tuple[int, Even], tuple[list, list, list]] = defaultdict(lambda: ([], [], []))
+        self.terms: dict[tuple[int, Even, int], tuple[list, list, list]] = defaultdict(lambda: ([], [], []))
         self.kinked: set[int] = set()
         self.next_cell = 0
 
@@ -76,7 +78,9 @@ class _Builder:
         self._add_shapes(s, cells, channel, sample)
 
     def _add_terms(self, name: str, rows: Any, even: Even, slope: Any, coefficient: Any, role: int = BOTH) -> None:
-        self.terms[self.tape.variable(name), even][role].append((rows, slope, coefficient))
+        self.terms[self.tape.variable(name), even, self.next_cell // CACHED_CELLS][role].append(
+            (rows, slope, coefficient)
+        )
 
     def _new_rows(self, bases: Sequence[float] | Floats, cell: int = 0, cells: int = 0, first_bin: int = 0) -> int:
         first = len(self.rows) + len(self.records["rows"])
@@ -209,7 +213,7 @@ class _Builder:
 
     def _pack_terms(self, parameters: tables.Table) -> tuple[tables.Table, tables.Table]:
         bases, packed, count = [], [np.zeros(0, tables.TERM)], 0
-        for (variable, even), roles in self.terms.items():
+        for (variable, even, _), roles in self.terms.items():
             packed += map(_term_table, roles)
             first, first_guide, last, count = np.cumsum([count, *map(len, packed[-3:])])
             bases.append((variable, even.kind, first, last, first_guide, count, even.width))

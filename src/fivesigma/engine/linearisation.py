@@ -38,8 +38,7 @@ class Linearisation:
             first = np.linalg.inv(scaled @ scaled.T + np.diag(scales**2 / prior)) * units
             second, diagonal, column, gain = np.zeros((0, 0)), np.zeros(0), first[poi], slopes.T @ first
         self._gain, self.strength_error = gain / sigmas[:, None], float(np.sqrt(np.abs(column[poi])))
-        first, second = (np.ascontiguousarray(np.pad(m, ((0, 0), (0, -m.shape[1] % 4)))) for m in (first, second))
-        self.shared = tables.Shared(first, second, diagonal, column / column[poi])
+        self.shared = tables.Shared(_strips(first), _strips(second), diagonal, column / column[poi])
 
     def predict(self, data: Floats, bounds: Bounds) -> tuple[Floats, Floats]:
         """Where fits of these data sets end within one row of bounds, and their deviance: a Newton step, for free."""
@@ -92,3 +91,8 @@ class Linearisation:
         moves[:, k] = np.maximum(moves[:, k], (1 - LEAST_SHARE) * (lower[k] - points[:, k]))
         points[:, : len(lower)] += moves
         return points
+
+
+def _strips(matrix: Floats) -> Floats:
+    padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % 3)))
+    return np.ascontiguousarray(padded.reshape(len(padded), padded.shape[1] // 3, 3).swapaxes(0, 1))

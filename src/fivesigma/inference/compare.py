@@ -1,11 +1,12 @@
 """Every p value that applies to a model, side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
+from ..counting.inputs import chosen_beta
 from ..errors import InputError, UntrustedResultError
 from ..model import Model
 from ..result import Result, Summary, Table
@@ -14,7 +15,7 @@ from ..sampling.batch import batchable
 from .analysis import DataOptions
 from .catalogue import CATALOGUE, chosen, without_worst_cases
 from .options import prepare, subset
-from .significance import WORST_CASES, Significance, check_beta, significance
+from .significance import WORST_CASES, Significance, significance
 from .treatments import treated
 
 RECOMMENDED = "checked"
@@ -69,7 +70,7 @@ def compare(
     test.analysis.observed.free()
     one_bin = np.count_nonzero(test.analysis.signal()) == 1  # elsewhere a total count is a poor statistic
     names = chosen(methods, CATALOGUE, [name for name, way in CATALOGUE.items() if one_bin or way.statistic != "count"])
-    check_beta(beta, names)
+    chosen_beta(beta, names)
     found, left_out = {}, {}
     for name in names:
         method, statistic, ensemble, _ = CATALOGUE[name]
@@ -83,32 +84,30 @@ def compare(
                 raise
             left_out[name] = str(reason).removeprefix(f"{model.source}: ")
     doubts = "; ".join(f"{name}: {result.untrusted}" for name, result in found.items() if result.untrusted)
+    reasons = [f"{', '.join(names)} left out: {reason}." for reason, names in _owners(left_out.items()).items()]
     return Comparison(
         methods=found,
         left_out=left_out,
         recommended=RECOMMENDED if RECOMMENDED in found else None,
         method="compare",
         seed=test.sampler.seed,
-        notes=(*_merged(found, test.analysis.notes), *_by_text(left_out, " left out")),
+        notes=(*_merged(found, test.analysis.notes), *reasons),
         untrusted=doubts or None,
     )
 
 
 def _merged(found: Mapping[str, Significance], shared: Sequence[str]) -> list[str]:
     """Each note once, with the methods that it concerns. The table itself shows where the asymptotic formula is off."""
-    owners: dict[str, list[str]] = {}
-    for name, result in found.items():
-        for note in result.notes:
-            if not note.startswith("The asymptotic formula disagrees"):
-                owners.setdefault(note, []).append(name)
     return [
         note if note in shared or len(names) == len(found) else f"{', '.join(names)}: {note}"
-        for note, names in owners.items()
+        for note, names in _owners((name, note) for name, result in found.items() for note in result.notes).items()
+        if not note.startswith("The asymptotic formula disagrees")
     ]
 
 
-def _by_text(reasons: Mapping[str, str], verdict: str) -> list[str]:
-    return [
-        f"{', '.join(name for name in reasons if reasons[name] == text)}{verdict}: {text}."
-        for text in dict.fromkeys(reasons.values())
-    ]
+def _owners(texts: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """The methods that gave each text."""
+    owners: dict[str, list[str]] = {}
+    for name, text in texts:
+        owners.setdefault(text, []).append(name)
+    return owners

@@ -12,6 +12,7 @@ from ..result import Result
 from ..sampling.batch import Batch, with_notes
 from ..sampling.checkpoint import Call, Progress, read_checkpoint
 from ..sampling.encoding import find
+from ..version import __version__
 
 
 def merge(
@@ -30,6 +31,8 @@ def merge(
         batch.stop.set()
     function = functools.partial(find(call.function), **call.arguments, threads=threads, progress=progress)
     result = batch.run(function, cluster)
+    if batch.advanced and call.release != __version__:
+        raise InputError(f"merge: these files lack toys, which only their release can draw: fivesigma {call.release}")
     if count == 1 and not finished:
         return with_notes(result, "Unfinished: this is the estimate from the work saved so far.")
     lacking = {

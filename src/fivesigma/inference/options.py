@@ -70,8 +70,8 @@ def prepare(
     if rival_only and mu == 0:
         raise InputError("mu: the rival to no signal needs a strength above 0")
     if method == "asymptotic":
-        for name in ("precision", "toys", "treat"):
-            if options.get(name) not in (None, {}):
+        for name in ("precision", "toys", "treat", "sampling"):
+            if options.get(name) not in (None, {}, "adaptive"):
                 raise InputError(f"{name}: the asymptotic method draws no toys")
         if statistic == "custom" or ensemble in JOINT_ENSEMBLES:
             subject = "a statistic of your own" if statistic == "custom" else f"the {ensemble} ensemble"

@@ -1,14 +1,14 @@
 """How surprising are the data without a signal?"""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 from scipy.special import ndtr
 
-from ..counting import BETA
+from ..counting.inputs import chosen_beta
 from ..errors import InputError
 from ..model import Model
 from ..result import NOT_IN_JSON, Result, Summary, Table
@@ -95,7 +95,7 @@ def significance(
     ensemble: ``chi-square``, ``deviance``, or a function of rows of counts and of their expectations. The other
     keywords are those of ``TestOptions``.
     """
-    check_beta(beta, [method])
+    chosen_beta(beta, [method])
     keywords: dict[str, Any] = dict(options)
     if discrepancy is not None:
         keywords["ensemble"] = _ensemble_of_discrepancy(method, keywords)
@@ -112,14 +112,6 @@ def significance(
             return assess(test, method, build_statistic(test.statistic, test.analysis, 0, test.mu), beta)
         test = test._replace(statistic=f"{'custom' if callable(discrepancy) else discrepancy} discrepancy")
         return assess(test, method, Discrepancy(function, test.analysis.likelihood, test.analysis.counts))
-
-
-def check_beta(beta: float | None, methods: Collection[str]) -> None:
-    """Refuse a ``beta`` that is no probability, or that none of the methods would use."""
-    if beta is not None and not 0 < beta < 1:
-        raise InputError(f"beta: a chance lies between 0 and 1, not at {beta:g}")
-    if beta is not None and "confidence-set" not in methods:
-        raise InputError("beta: only the confidence-set method takes it")
 
 
 def with_worst_cases(model: Model, method: str, options: Mapping[str, Any]) -> Model:
@@ -148,7 +140,7 @@ def _ensemble_of_discrepancy(method: str, options: Mapping[str, Any]) -> str:
 def assess(test: Test, method: str, statistic: TestStatistic, beta: float | None = None) -> Significance:
     """Run a prepared test, whose sampler has been entered."""
     analysis, sampler = test.analysis, test.sampler
-    beta = (beta or BETA) if method == "confidence-set" else None
+    beta = chosen_beta(beta, [method]) if method == "confidence-set" else None
     if method in ADJUSTMENTS:
         ADJUSTMENTS[method].check(test, method)
     if test.ensemble == "conditional":  # it is refused, if at all, whatever the data show

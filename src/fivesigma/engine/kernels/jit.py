@@ -17,6 +17,7 @@ from numba.core.runtime import rtsys
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False, "_nrt": False}
 _INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_ONCE = "only once if there is a place for the cache (NUMBA_CACHE_DIR)"
 _SOURCES = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py")))).hexdigest()[:12]
 
 kernel: Callable[[Callable], Callable[..., Any]] = numba.njit(**_INTERNAL)
@@ -62,10 +63,7 @@ class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.announced and started.data["dispatcher"].py_func.__module__ == f"{__package__}.solver":
             self.announced = True
-            how_often = "only once if there is a place for the cache (NUMBA_CACHE_DIR)"
-            print(
-                f"fivesigma: compiling for this processor. It takes under a minute, and {how_often}.", file=sys.stderr
-            )
+            print(f"fivesigma: compiling for this processor. It takes under a minute, and {_ONCE}.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         """Nothing is left to say."""

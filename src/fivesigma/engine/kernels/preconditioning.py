@@ -24,15 +24,14 @@ def dot(a: Rows, b: Rows, length: int) -> Lanes:
 
 @inline
 def _multiply(vector: Rows, matrix: Table, out: Rows) -> None:
-    for i in range(0, matrix.shape[1], 4):
-        a = b = c = d = lanes(0)
-        for j in range(len(matrix)):
+    for k in range(len(matrix)):
+        a = b = c = lanes(0)
+        for j in range(matrix.shape[1]):
             x = vector[j]
-            a += matrix[j, i] * x
-            b += matrix[j, i + 1] * x
-            c += matrix[j, i + 2] * x
-            d += matrix[j, i + 3] * x
-        out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
+            a += matrix[k, j, 0] * x
+            b += matrix[k, j, 1] * x
+            c += matrix[k, j, 2] * x
+        out[3 * k], out[3 * k + 1], out[3 * k + 2] = a, b, c
 
 
 @kernel

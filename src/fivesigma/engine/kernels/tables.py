@@ -136,7 +136,8 @@ class Batch(NamedTuple):
 class Shared(NamedTuple):
     """An inverse Hessian for all fits: ``first``, or with few bins ``diag(diagonal) - first @ second``.
 
-    The matrices' rows are padded to a multiple of four. ``column`` is the signal strength's, over its diagonal entry.
+    The matrices come in strips of three columns, as ``[strip, row, 3]``: that many sums fit in the registers.
+    ``column`` is the signal strength's, over its diagonal entry.
     """
 
     first: Table
