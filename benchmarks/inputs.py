@@ -11,7 +11,7 @@ from toys import FILES
 
 SHAPES = {"small": (2, 5, 8), "parameters": (30, 10, 2200), "bins": (20, 500, 40)}
 """The channels, the bins in each and the systematics."""
-SPECTRUM_BINS = {"small": 20, "parameters": 1000, "bins": 10_000}
+SPECTRUM_BINS = {"small": 20, "parameters": 1000, "bins": 5000}
 POINTS = 4
 
 

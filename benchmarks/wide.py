@@ -76,6 +76,10 @@ def jobs(poi, free):
             "bump spectrum.csv --background dijet4 --width 5% --toys 2000",
             "fs.bump('spectrum.csv', background='dijet4', width='5%', toys=2000)",
         ),
+        Job(
+            "bump spectrum.csv --background dijet4 --width 5% --method gaussian",
+            "fs.bump('spectrum.csv', background='dijet4', width='5%', method='gaussian')",
+        ),
         on_model("significance", "toys", **toys),
         on_model("cls", "toys", **toys),
         on_model("gof", "toys", 0.5, toys=2000),

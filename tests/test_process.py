@@ -46,8 +46,8 @@ def test_the_help_lists_every_command_in_full(run):
 
 @pytest.mark.parametrize(
     "command",
-    ["false-exclusions example:wh --sampling adaptive", "coverage --background 3 --sigma 1 --sampling adaptive"],
+    ["cls example:wh --method asymptotic --sampling plain", "coverage --background 3 --sigma 1 --sampling adaptive"],
 )
 def test_a_sampling_that_would_not_be_used_is_refused(run, command):
     done = run(*command.split())
-    assert done.status == 2 and "--sampling" in done.err
+    assert done.status == 2 and "sampling" in done.err

@@ -201,7 +201,8 @@ def test_rare_false_exclusions_are_importance_sampled_unless_plain_is_asked():
         fivesigma.false_exclusions(separate([30], 30, 20), sampling=how, **options).chances[0]
         for how in ("adaptive", "plain")
     )
-    assert abs(aimed.clsb - expected) < 3.5 * aimed.clsb_error < plain.clsb_error
+    assert abs(aimed.clsb - expected) < 3.5 * aimed.clsb_error < (plain_error := np.sqrt(expected / 4000))
+    assert abs(plain.clsb - expected) < 3.5 * plain_error < 20 * plain.clsb_error
 
 
 @pytest.mark.parametrize("method", ["toys", "asymptotic"])

@@ -106,7 +106,7 @@ def test_threads_do_not_change_a_double_bootstrap():
         ({"method": "double-bootstrap", "ensemble": "conditional"}, "not conditional"),
         ({"method": "fast-double-bootstrap", "treat": {"b": "prior"}}, "cannot treat b as prior"),
         ({"method": "supremum", "ensemble": "posterior-predictive"}, "no nuisance"),
-        ({"method": "confidence-set", "beta": 2}, "between 0 and 1"),
+        ({"method": "confidence-set", "beta": 2}, "above 0 and below 1"),
         ({"beta": 0.01}, "confidence-set"),
         ({"method": "asymptotic", "treat": {"b": "prior"}}, "draws no toys"),
         ({"treat": {"b": "priors"}}, "did you mean 'prior'"),

@@ -78,9 +78,8 @@ class _Builder:
         self._add_shapes(s, cells, channel, sample)
 
     def _add_terms(self, name: str, rows: Any, even: Even, slope: Any, coefficient: Any, role: int = BOTH) -> None:
-        self.terms[self.tape.variable(name), even, self.next_cell // CACHED_CELLS][role].append(
-            (rows, slope, coefficient)
-        )
+        stretch = self.next_cell // CACHED_CELLS
+        self.terms[self.tape.variable(name), even, stretch][role].append((rows, slope, coefficient))
 
     def _new_rows(self, bases: Sequence[float] | Floats, cell: int = 0, cells: int = 0, first_bin: int = 0) -> int:
         first = len(self.rows) + len(self.records["rows"])

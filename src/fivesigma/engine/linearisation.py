@@ -93,6 +93,6 @@ class Linearisation:
         return points
 
 
-def _strips(matrix: Floats) -> Floats:
+def _strips(matrix: np.ndarray) -> Floats:
     padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % 3)))
     return np.ascontiguousarray(padded.reshape(len(padded), padded.shape[1] // 3, 3).swapaxes(0, 1))

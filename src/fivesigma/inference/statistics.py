@@ -164,6 +164,9 @@ class LikelihoodRatio(TestStatistic):
             column[rows] = fitted
         return RatioScores(self, data, held, rival, spared)
 
+    def settings(self) -> object:
+        return self.tested, self.rival
+
     def spares_rival(self, held: Fits) -> Bools:
         """Where the held fit alone decides the value."""
         return np.zeros(len(held.points), bool)

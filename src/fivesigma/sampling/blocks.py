@@ -48,7 +48,7 @@ class Blocks:
         return cls(
             name,
             place,
-            np.array(list(_magnitudes(vars(job.statistic)))),
+            np.array(list(_magnitudes(job.statistic.settings()))),
             grid.edges,
             block_size(job.ensemble),
             job.audit.starts,

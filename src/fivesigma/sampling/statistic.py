@@ -57,6 +57,10 @@ class Statistic(ABC):
     def __call__(self, data: Floats) -> Scores:
         """Score a batch of data sets."""
 
+    def settings(self) -> object:
+        """The numbers that tell it from others of its class. Checkpoints hold them, so they are part of that format."""
+        return vars(self)
+
     def taught(self, audited: Sequence[Scores]) -> "Statistic":
         """The same statistic, with audits that start from the minima which these audits found."""
         return self

@@ -16,6 +16,7 @@ from .. import notes
 from ..analysis import Analysis, choice
 from ..asymptotics import profile_cls
 from ..calibration import exact_distributions
+from ..cls import BAND_DOUBT
 from ..limit.criterion import level
 from ..pvalue import BOUND_EVENTS, PValue
 from ..roots import crossing
@@ -198,12 +199,17 @@ def _by_toys(
     analysis: Analysis, ratio: ProfileRatio, alpha: float, name: str, sampler: Sampler
 ) -> tuple[Critical, Critical]:
     """Where the signal's toys, or the sum over its outcomes, put CLs, and CLs+b, at ``alpha``."""
-    with_signal, without = exact_distributions(analysis, "plug-in", ratio, [1, 0], 0.0, Sampler()) or sampler.run(
-        [
+    found = exact_distributions(analysis, "plug-in", ratio, [1, 0], 0.0, Sampler())
+    if found is None:
+        pilots = [
             sampler.pilot(f"critical values of {name} at {mu}", analysis.ensemble("plug-in", mu), ratio, 0.0)
             for mu in (1, 0)
         ]
-    )
+        near = pilots[0].quantiles([1 - alpha])
+        for pilot in pilots:
+            pilot.audit_also(near, BAND_DOUBT)
+        found = sampler.run(pilots)
+    with_signal, without = found
     # A plain tail of only a few toys says nothing about a ratio.
     known = with_signal.exact | (without.log_tails > math.log(FEWEST_IN_TAIL / max(without.toys, 1)))
     with np.errstate(invalid="ignore"):

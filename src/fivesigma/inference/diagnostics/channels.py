@@ -18,7 +18,7 @@ from ...result import Summary, Table
 from ...sampling.batch import batchable
 from ..analysis import Analysis, DataOptions
 from ..options import subset
-from ..statistics import LikelihoodRatio, Observation
+from ..statistics import LikelihoodRatio, Observation, RatioScores
 from .refits import Refitter, with_reach
 from .samples import channel_bins
 from .tails import POOR, CheckOptions, FitCheck, calibrated, sampler_for
@@ -57,9 +57,13 @@ class OwnStrengths(LikelihoodRatio):
     """The deviance with the channels' ``offsets`` from the first one held at zero, minus that with them free."""
 
     def __init__(self, likelihood: Likelihood, start: Floats, offsets: Bools) -> None:
-        self.start, self.fitter = start, Fitter(likelihood, start)
+        self.tested, self.rival, self.fitter = 0.0, None, Fitter(likelihood, start)
         self.rival_bounds = likelihood.bounds(uncapped=True)
         self.held_bounds = Bounds(*(np.where(offsets, 0, end) for end in self.rival_bounds))
+
+    def __call__(self, data: Floats) -> RatioScores:
+        held = self.fitter.fit(data, self.fitter.reference, self.held_bounds)
+        return RatioScores(self, data, held, self.fitter.fit(data, held.points, self.rival_bounds))
 
     def combine(self, difference: Floats, errors: Floats, rival_points: Floats) -> tuple[Floats, Floats]:
         return np.maximum(difference, 0), errors
