@@ -98,12 +98,16 @@ class RatioScores(Scores):
             self._restart(which, rows, starts, rng)
 
     def audit_across(self, threshold: float, rows: Ints, starts: int, rng: np.random.Generator) -> None:
-        """Only a better held fit can take a toy out of the tail, and only a better rival one can put it in."""
+        """Only a better held fit can take a toy out of the tail, and only a better rival one can put it in.
+
+        Rivals inherit what held fits find, so of many starts a quarter leaves them as sure.
+        """
         for which in (0, 1, 0):
             above = self.values[rows] >= threshold
             matters = ~above & (self.held.deviance[rows] >= threshold) if which else above
-            for group, lacking in self._lacking(which, rows[matters], starts):
-                self._restart(which, group, lacking, rng, starts - lacking)
+            wanted = max(starts // 4, min(starts, 4)) if which else starts
+            for group, lacking in self._lacking(which, rows[matters], wanted):
+                self._restart(which, group, lacking, rng, wanted - lacking)
 
     def _restart(self, which: int, rows: Ints, starts: int, rng: np.random.Generator, given: int = 0) -> None:
         """Restart the held fit (0) or the rival (1): from the other one and afresh. What it gains seeds the other."""

@@ -20,17 +20,22 @@ BULK = 0.1
 def with_audit(job: Job, data: Floats, values: Floats, log_weights: Floats, allowed: float, runner: Runner) -> Job:
     """The job with the fewest starts after which four times as many, and at least 16, move ``allowed`` of the tail.
 
-    If it needs any, its statistic first learns where the hidden minima are, which makes few starts go far. One that
-    has already been taught goes on learning.
+    If it needs any, its statistic first learns where the hidden minima are, which makes few starts go far: in one
+    pass or two, each on another sample of the toys.
     """
-    if not job.statistic.is_taught:
-        audit, scores = _calibrate(job, data, values, log_weights, allowed, runner, "first", AUDIT_LEVELS[:4])
-        if not audit.starts and audit.overturned <= allowed:
-            return replace(job, audit=audit)
-        job = replace(job, statistic=job.statistic.taught(scores))
     levels = AUDIT_LEVELS if allowed <= 0.02 else AUDIT_LEVELS[:-1]
-    audit, scores = _calibrate(job, data, values, log_weights, allowed, runner, "second", levels)
-    return replace(job, audit=audit, statistic=job.statistic.taught(scores))
+    if job.statistic.is_taught:
+        passes = {"third": levels}
+    else:
+        passes = {"first": AUDIT_LEVELS[:4], "second": AUDIT_LEVELS[:4], "third": levels}
+    for enough, (name, tried) in enumerate(passes.items()):
+        audit, scores = _calibrate(job, data, values, log_weights, allowed, runner, name, tried)
+        settled = audit.starts <= enough and audit.overturned <= allowed
+        if job.statistic.is_taught or not settled:
+            job = replace(job, statistic=job.statistic.taught(scores))
+        if settled:
+            break
+    return replace(job, audit=audit)
 
 
 def _calibrate(

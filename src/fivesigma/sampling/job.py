@@ -75,7 +75,9 @@ class Job:
 
     def deserved_starts(self, log_weights: Floats) -> Floats:
         """Effort in proportion to what a toy in the tail contributes: on average, less than the audit's own."""
-        return np.exp(np.minimum(log_weights - self.log_p, 20)) / HEAVY * max(2 * self.audit.starts, 1)
+        starts = np.exp(np.minimum(log_weights - self.log_p, 20)) / HEAVY * max(2 * self.audit.starts, 1)
+        # Plain toys all weigh the same, so the audit has tried their like.
+        return np.minimum(starts, max(self.audit.starts, 16)) if self.proposal.is_plain else starts
 
     def audit_heavy(self, toys: Toys, scores: Scores, rng: np.random.Generator) -> None:
         """Give the tail's toys the starts that they deserve, for as long as they stay in it."""
