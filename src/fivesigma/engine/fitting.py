@@ -33,8 +33,11 @@ class Stage(NamedTuple):
     own: bool = True
     bold: bool = False
     jitter: float = 0.0
+    memory: int = 3
 
 
+WITH_OWN, WITH_SHARED = Stage(100, memory=1), Stage(50, own=False, memory=tables.MEMORY)
+"""The first stage. A fit's own Hessian leaves little for the memory of past steps to correct."""
 RESCUES = (
     Stage(200),
     Stage(40, bold=True),
@@ -123,7 +126,7 @@ class Fitter:
         inputs = [np.atleast_2d(array) for array in (data, starts, *bounds)]
         size = np.broadcast_shapes(*(array.shape[:1] for array in inputs))[0]
         own, bars = self._prefers_own and self._affords_own, np.full(size, np.inf) if bars is None else bars
-        fits = self._solve(bars, inputs, Stage(100 if own else 50, own), accuracy, wells)
+        fits = self._solve(bars, inputs, WITH_OWN if own else WITH_SHARED, accuracy, wells)
         rng = np.random.default_rng(0)
         for stage in RESCUES:
             slow = np.flatnonzero(~fits.converged)
@@ -158,7 +161,7 @@ class Fitter:
         poi, attempts = -1 if likelihood.poi is None else likelihood.poi, MOST_WELLS if wells else 1
         shared = NOT_SHARED if own else self.linear.shared
         settings = tables.Settings(
-            accuracy / 2, stage.evaluations, attempts, stage.bold, poi, shared, likelihood.anchor
+            accuracy / 2, stage.evaluations, attempts, stage.memory, stage.bold, poi, shared, likelihood.anchor
         )
         batch, layout = likelihood.new_batch(len(bars), *inputs), likelihood.layout
         batch.outcomes["objective"] = bars / 2

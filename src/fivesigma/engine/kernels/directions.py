@@ -40,7 +40,7 @@ def _range(layout: Layout, work: Work, p: int, x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @kernel
-def remember_step(layout: Layout, work: Work, search: Search) -> None:
+def remember_step(layout: Layout, work: Work, search: Search, memory: int) -> None:
     """Move the lanes that accepted their trial point there, and add the step to their memory."""
     signals, n, inverse = rows(search.signals), layout.n_global, rows(search.coefficients)
     point, gradient, steps, changes = (
@@ -55,14 +55,14 @@ def remember_step(layout: Layout, work: Work, search: Search) -> None:
     for p in range(n):
         step, change = (trial[p] - point[p]) * free[p], (trial_gradient[p] - gradient[p]) * free[p]
         product += step * change
-        for m in range(MEMORY):
+        for m in range(memory):
             slot = m * n + p
             older_step, older_change = steps[slot], changes[slot]
             steps[slot], changes[slot] = where(learn, step, older_step), where(learn, change, older_change)
             step, change = older_step, older_change
         point[p], gradient[p] = where(moved, trial[p], point[p]), where(moved, trial_gradient[p], gradient[p])
     newer = where(product > 1e-200, 1 / product, 0)
-    for m in range(MEMORY):
+    for m in range(memory):
         inverse[m], newer = where(forget, 0, where(learn, newer, inverse[m])), inverse[m]
 
 
@@ -82,7 +82,7 @@ def choose_direction(layout: Layout, work: Work, search: Search, settings: Setti
         low, high = _range(layout, work, p, point[p])
         held = ((point[p] <= low) & (gradient[p] >= 0)) | ((point[p] >= high) & (gradient[p] <= 0)) | (low >= high)
         free[p], vector[p] = where(held, 0, 1), where(held, 0, -gradient[p])
-    for m in range(MEMORY):
+    for m in range(settings.memory):
         if any_lane(inverse[m] > 0):
             projection[m] = amount = inverse[m] * dot(after(steps, m * n), vector, n)
             for p in range(n):
@@ -94,7 +94,7 @@ def choose_direction(layout: Layout, work: Work, search: Search, settings: Setti
         apply_own(layout, search, vector, result)
     for p in range(n):
         result[p] *= free[p]
-    for m in range(MEMORY - 1, -1, -1):
+    for m in range(settings.memory - 1, -1, -1):
         if any_lane(inverse[m] > 0):
             amount = projection[m] - inverse[m] * dot(after(changes, m * n), result, n)
             for p in range(n):

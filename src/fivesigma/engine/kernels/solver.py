@@ -232,7 +232,7 @@ def minimise(layout: Layout, work: Work, search: Search, settings: Settings, bat
         score(layout, work, bool(1))
         differentiate(layout, work, rows(search.jacobian), len(settings.shared.first) == 0)
         _judge_trials(layout, work, search, settings)
-        remember_step(layout, work, search)
+        remember_step(layout, work, search, settings.memory)
         choose_direction(layout, work, search, settings)
         if _plan_steps(layout, work, search, settings):
             if settings.max_attempts > 1:

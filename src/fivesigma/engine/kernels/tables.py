@@ -105,8 +105,8 @@ class Work(NamedTuple):
 OBJECTIVE, STIFFENING, VIOLATION = range(3)
 """The rows of ``Work.scalars``: the result, a factor on all walls' stiffness, and the error that the walls leave."""
 
-MEMORY = 3
-"""The number of past steps from which the solver corrects its preconditioner."""
+MEMORY = 4
+"""The most past steps from which the solver corrects its preconditioner."""
 FLIPS = 4
 """The number of other wells that it tries from one minimum."""
 
@@ -152,6 +152,7 @@ class Settings(NamedTuple):
     tolerance: float
     max_evaluations: int
     max_attempts: int
+    memory: int
     bold: bool  # take every finite Gauss-Newton step, even uphill
     poi: int
     shared: Shared
