@@ -160,3 +160,13 @@ def test_errors_are_those_of_minuits_hessian():
     assert len(inside) > 8
     for p in inside:
         assert result.parameters[likelihood.names[p]].error == pytest.approx(theirs.errors[int(p)], rel=0.01)
+
+
+def test_the_slope_at_no_signal_counts_the_signals_own_errors():
+    samples = {"s": fivesigma.sample([4.0], signal=True, errors=[9.0]), "b": fivesigma.sample([10.0])}
+    likelihood = Likelihood(fivesigma.build(only=fivesigma.channel([13], samples)))
+    point, data = likelihood.at_strength(likelihood.nominal, 0), likelihood.observed.copy()
+    data[-1] += 1.2 * likelihood.scales[-1]
+    here, slopes = likelihood.gradient(point, data, profile=True)
+    there, _ = likelihood.profile_locals(likelihood.at_strength(point, 1e-7), data)
+    assert slopes[likelihood.poi] == pytest.approx((there - here) / 1e-7, rel=1e-4)

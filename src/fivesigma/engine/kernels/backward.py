@@ -3,7 +3,7 @@
 from .formulas import chain_formulas
 from .interpolation import code4_log_slope, even_function
 from .jit import inline, kernel
-from .lanes import Lanes, Rows, after, clip, lanes, maximum, rows
+from .lanes import Lanes, Rows, after, clip, lanes, rows, where
 from .morphing import chain_morph
 from .tables import SMOOTH, Layout, Work
 
@@ -26,7 +26,8 @@ def _chain_cells(layout: Layout, work: Work) -> None:
             total += force * share
         by_norm[s] = total
     for error in layout.errors:
-        share = local[error.load] * error.variance * norm[error.sample] / maximum(rows(work.load)[error.load], 1e-100)
+        sigma = rows(work.load)[error.load]  # it has a corner at zero, from which norms can only rise
+        share = local[error.load] * where(sigma > 0, error.variance * norm[error.sample] / sigma, error.variance**0.5)
         content[error.cell] += share
         by_norm[error.sample] += share * pull[layout.rows[error.cell].bin]
     for k in range(len(layout.cell_factors) - 1, -1, -1):
