@@ -170,3 +170,19 @@ def test_the_slope_at_no_signal_counts_the_signals_own_errors():
     here, slopes = likelihood.gradient(point, data, profile=True)
     there, _ = likelihood.profile_locals(likelihood.at_strength(point, 1e-7), data)
     assert slopes[likelihood.poi] == pytest.approx((there - here) / 1e-7, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", [52, 461])
+def test_billions_of_events_with_large_systematics_have_a_limit(seed):
+    """Their valleys are so narrow that the limit is that of a thousandth of the events."""
+    model = random_model(seed)
+    whole, thinned = (
+        fivesigma.limit(m, method="asymptotic", blind=True) for m in (model, model.scale_luminosity(1e-3))
+    )
+    assert whole.observed == pytest.approx(thinned.observed, rel=0.01)
+    assert math.isfinite(fivesigma.limit(model, method="asymptotic").observed)
+
+
+def test_an_uncapped_fit_to_no_events_ends_on_the_wall_of_tiny_yields():
+    result = fivesigma.fit(random_model(57), uncapped=True)
+    assert result.mu < 0 and result.deviance < 1e-4

@@ -1,5 +1,6 @@
 """Batches of fits, each to the nearest minimum and the wells beside it."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from .kernels import solver, tables
 from .kernels.lanes import LANES
+from .layout import thinned
 from .likelihood import Bounds, Likelihood
 from .linearisation import Linearisation
 from .workspace import own_hessian_items, room_to_fit
@@ -19,6 +21,7 @@ TIGHT = 2e-11
 MOST_WELLS = 12
 SUSPECT = 6.0
 """A deviance this far above half as much again as was predicted may be that of a poor minimum."""
+FEW_EVENTS, MANY_EVENTS = 1e3, 1e6
 OWN_HESSIAN_BYTES = 300e6
 NOT_SHARED = tables.Shared(np.zeros((0, 0, 3)), np.zeros((0, 0, 3)), np.zeros(0), np.zeros(0))
 
@@ -26,7 +29,8 @@ NOT_SHARED = tables.Shared(np.zeros((0, 0, 3)), np.zeros((0, 0, 3)), np.zeros(0)
 class Stage(NamedTuple):
     """One way to fit: with each fit's ``own`` Hessian or not, from a start moved by ``jitter`` scales.
 
-    ``bold`` steps may go uphill, which is the quick way along the narrow curved valleys of very large yields.
+    ``bold`` steps may go uphill, which is the quick way along the narrow curved valleys of very large yields. The sure
+    way is a ``thinned`` start: the minimum followed from a small share of the events, where the valleys are wide.
     """
 
     evaluations: int
@@ -34,11 +38,13 @@ class Stage(NamedTuple):
     bold: bool = False
     jitter: float = 0.0
     memory: int = 3
+    thinned: bool = False
 
 
 WITH_OWN, WITH_SHARED = Stage(100, memory=1), Stage(50, own=False, memory=tables.MEMORY)
 """The first stage. A fit's own Hessian leaves little for the memory of past steps to correct."""
 RESCUES = (
+    Stage(200, thinned=True),
     Stage(200),
     Stage(40, bold=True),
     Stage(300, jitter=0.02),
@@ -132,9 +138,12 @@ class Fitter:
             slow = np.flatnonzero(~fits.converged)
             if len(slow) == 0:
                 break
+            if stage.thinned and not len(self._thinnings):
+                continue
             again = [array[slow] if len(array) > 1 else array for array in inputs]
             again[1] = np.where(np.isfinite(fits.deviance[slow, None]), fits.points[slow], self.likelihood.anchor)
             again[1] += stage.jitter * self.likelihood.scales * rng.standard_normal(again[1].shape)
+            again[1] = self._thinned_starts(again) if stage.thinned else again[1]
             retried = self._solve(bars[slow], again, stage._replace(own=self._affords_own), accuracy, wells)
             # On a corner no gradient vanishes. A fit has converged there if it comes back to it from nearby.
             apart = np.abs(
@@ -156,7 +165,23 @@ class Fitter:
             fits.improve(rows, self.fit(data[rows], self.reference, bounds, bars=fits.bars[rows]))
         return fits
 
-    def _solve(self, bars: Floats, inputs: list[Floats], stage: Stage, accuracy: float, wells: bool) -> Fits:
+    @cached_property
+    def _thinnings(self) -> Floats:
+        """Rising shares of the events; none unless some bin has very many."""
+        most = float(np.nan_to_num(self.likelihood.yields(self.reference)).max(initial=1))
+        return np.exp(np.arange(math.log(FEW_EVENTS / most), -1, math.log(30))) if most > MANY_EVENTS else np.zeros(0)
+
+    def _thinned_starts(self, inputs: list[Floats]) -> Floats:
+        data, points, *bounds = inputs
+        stage, bars = Stage(200, self._affords_own), np.full(len(points), np.inf)
+        for share in self._thinnings:
+            fewer = np.where(np.arange(data.shape[1]) < self.likelihood.n_bins, share * data, data)
+            points = self._solve(bars, [fewer, points, *bounds], stage, 1e-6, False, share).points
+        return points
+
+    def _solve(
+        self, bars: Floats, inputs: list[Floats], stage: Stage, accuracy: float, wells: bool, share: float = 1.0
+    ) -> Fits:
         likelihood, own = self.likelihood, stage.own or not self.likelihood.n_global
         poi, attempts = -1 if likelihood.poi is None else likelihood.poi, MOST_WELLS if wells else 1
         shared = NOT_SHARED if own else self.linear.shared
@@ -165,7 +190,7 @@ class Fitter:
         )
         batch, layout = likelihood.new_batch(len(bars), *inputs), likelihood.layout
         batch.outcomes["objective"] = bars / 2
-        solver.minimise(layout, *room_to_fit(layout, own), settings, batch)
+        solver.minimise(thinned(layout, share), *room_to_fit(layout, own), settings, batch)
         found = batch.outcomes
         return Fits(
             batch.points,

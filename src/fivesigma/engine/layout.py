@@ -44,6 +44,15 @@ def compile_model(model: Model) -> Compiled:
     return builder.finish()
 
 
+def thinned(layout: Layout, share: float) -> Layout:
+    """The layout with every yield scaled by ``share``."""
+    if share == 1:
+        return layout
+    rows = layout.rows.copy()
+    rows["base"][len(layout.cells) :][: len(layout.samples)] += np.log(share)
+    return layout._replace(rows=rows)
+
+
 class _Builder:
     def __init__(self, model: Model) -> None:
         self.order = order_parameters(model)

@@ -106,7 +106,7 @@ class Likelihood:
         return np.isin(np.arange(len(self.names)), chosen[bends > 0.02])
 
     def beyond_walls(self, yields: Floats) -> Bools:
-        """Whether polished fits kept a negative yield, which a rough one can take for a yield on its wall."""
+        """Whether fits have a yield further below zero than polishing leaves one on its wall."""
         return np.asarray(np.minimum(yields, 0) ** 2 @ self.layout.bins["stiffness"] > 2e-7)
 
     def bin_name(self, b: int) -> str:

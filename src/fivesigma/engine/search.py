@@ -117,6 +117,7 @@ def find_minimum(fitter: Fitter, data: Floats, bounds: Bounds, seeds: Floats, st
         starts = spent
     if len(found.points) > 1:
         found = _distinct(likelihood, _join(found, fitter.fit(data, _distinct(likelihood, found).points, bounds)))
+    found.deviance[likelihood.beyond_walls(found.yields)] = np.inf  # it is too low to be beaten by its own polish
     found.improve(np.arange(len(found.points)), fitter.fit(data, found.points, bounds, TIGHT, wells=False))
     found.converged[likelihood.beyond_walls(found.yields)] = False
     return Minimum(_distinct(likelihood, found))
