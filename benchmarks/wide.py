@@ -18,7 +18,7 @@ from inputs import write_inputs
 from toys import shell
 
 SIZES = "small", "published", "parameters", "bins"
-TIMEOUT, PEER_TIMEOUT = 90, 150
+TIMEOUT, PEER_TIMEOUT = 60, 120
 IN_PYTHON = """
 import sys, time, fivesigma as fs
 fs.fit(fs.load("example:wh"))
