@@ -133,6 +133,8 @@ class Fitter:
         size = np.broadcast_shapes(*(array.shape[:1] for array in inputs))[0]
         own, bars = self._prefers_own and self._affords_own, np.full(size, np.inf) if bars is None else bars
         fits = self._solve(bars, inputs, WITH_OWN if own else WITH_SHARED, accuracy, wells)
+        if fits.converged.all():
+            return fits
         rng = np.random.default_rng(0)
         for stage in RESCUES:
             slow = np.flatnonzero(~fits.converged)

@@ -278,9 +278,15 @@ class Likelihood:
     def new_batch(self, size: int, data: Floats, starts: Floats, lower: Floats, upper: Floats) -> tables.Batch:
         """The kernels' arguments for ``size`` rows. They check nothing, so the shapes are checked here."""
         n = len(self.names)
-        inputs = [np.require(np.atleast_2d(a), float, ["C", "W", "A"]) for a in (data, starts, lower, upper)]
+        inputs = [_as_rows(a) for a in (data, starts, lower, upper)]
         for array, width in zip(inputs, (self.n_bins + n, n, n, n), strict=True):
             if array.shape not in ((1, width), (size, width)):
                 raise InputError(f"{self.model.source}: expected rows of {width} numbers, not the shape {array.shape}")
         outputs = [np.empty((size, n)), np.empty((size, self.n_bins)), np.zeros(size, tables.OUTCOME)]
         return tables.Batch(*inputs, *outputs)
+
+
+def _as_rows(array: Floats) -> Floats:
+    """In the one form for which the kernels are compiled."""
+    rows = np.array(array, float, copy=None, order="C", ndmin=2)
+    return rows if rows.flags.behaved else rows.copy()

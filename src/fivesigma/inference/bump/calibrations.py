@@ -128,9 +128,8 @@ def _sample(
 
 def by_gaussians(family: Family, targets: Mapping[str, Target], sampler: Sampler) -> Tails:
     """Demortier's equation 29. The normal numbers are the auxiliary data of a model without events."""
-    vectors = family.directions.vectors
-    lengths, axes = np.linalg.eigh(vectors.T @ vectors)
-    vectors = vectors @ axes[:, lengths > 1e-7]  # only the directions that some signal has
+    vectors, lengths, _ = np.linalg.svd(family.directions.vectors, full_matrices=False)
+    vectors = (vectors * lengths)[:, lengths**2 > 1e-7]  # only the directions that some signal has
     parameters = tuple(Parameter(f"z{k}", constraint=Gaussian()) for k in range(vectors.shape[1]))
     nothing = Channel("none", np.zeros(1), (Sample("none", np.zeros(1)),))
     likelihood = Likelihood(Model((nothing,), parameters, poi=None))

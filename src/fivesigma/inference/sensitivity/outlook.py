@@ -42,11 +42,12 @@ class Search:
     """A nominal model, whose ``analysis`` holds the data that it expects with or without the signal ``mu``.
 
     Those stand in for the data that will be taken: toys of the other hypothesis are drawn at its fit to them.
+    Its distributions are added to ``runs``.
     """
 
-    def __init__(self, analysis: Analysis, statistic: str, ensemble: str, mu: float) -> None:
+    def __init__(self, analysis: Analysis, statistic: str, ensemble: str, mu: float, runs: list[Distribution]) -> None:
         self.analysis, self.statistic, self.ensemble, self.mu = analysis, statistic, ensemble, mu
-        self.runs: list[Distribution] = []
+        self.runs = runs
 
     def asymptotic_z(self) -> float:
         """The median significance by the formula."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...model import Model
-from ...sampling import Sampler
+from ...sampling import Distribution, Sampler
 from ...sampling.batch import batchable
 from ..analysis import choice
 from ..asymptotics import BANDS
@@ -40,7 +40,7 @@ def sensitivity(
         raise InputError("systematics: they shrink only with more data, and the luminosity factors were left out")
     _refuse_unused(options)
     settings = {**options, "ensemble": options.get("ensemble") or "plug-in"}
-    searches: list[Search] = []
+    runs: list[Distribution] = []
 
     def search(factor: float, with_signal: bool) -> Search:
         """The search with ``factor`` times the data."""
@@ -49,8 +49,7 @@ def sensitivity(
         injected = (1.0 if options.get("alternative") else mu) * with_signal
         keywords = settings | scaled | {"inject": injected}
         test = prepare(model.scale_luminosity(factor, **rule), method, mu, keywords, rival_only=True)
-        searches.append(Search(test.analysis, test.statistic, test.ensemble, test.mu))
-        return searches[-1]
+        return Search(test.analysis, test.statistic, test.ensemble, test.mu, runs)
 
     test = prepare(model, method, mu, settings | {"blind": True}, rival_only=True)
     if marked(test.analysis.likelihood, "supremum").any() and method == "toys":
@@ -80,7 +79,6 @@ def sensitivity(
             }
             remarks += [*outlook.notes, *_about_reach(factors, outlook, systematics)]
     growth = _growth(search, factors) if factors and 1e-5 < z < math.inf else ()
-    runs = [run for one in searches for run in one.runs]
     return Sensitivity(
         expected_z=outlook.band[2].value,
         expected_z_error=outlook.band[2].error,
