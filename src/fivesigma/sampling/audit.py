@@ -23,7 +23,7 @@ def with_audit(job: Job, data: Floats, values: Floats, log_weights: Floats, allo
     If it needs any, its statistic first learns where the hidden minima are, which makes few starts go far: in one
     pass or two, each on another sample of the toys.
     """
-    levels = AUDIT_LEVELS if allowed <= 0.02 else AUDIT_LEVELS[:-1]
+    levels: tuple[int, ...] = AUDIT_LEVELS if allowed <= 0.02 else AUDIT_LEVELS[:-1]
     if job.statistic.is_taught:
         passes = {"third": levels}
     else:
