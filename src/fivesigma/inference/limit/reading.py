@@ -56,8 +56,13 @@ def read(
         tied = -np.diff(with_signal[0], append=0)[start] * _repeating(grid)[start]
         observed.append((max(with_signal[0, start], 1e-300), without[0, start], tied))
     values = np.minimum(rows, 1).transpose(2, 0, 1)
-    value_errors = np.sqrt(_variances(values).sum(axis=0))
-    crossings = _crossings(distances, values, values[0] - 4 * value_errors > criterion.alpha, criterion.alpha)
+    spreads = np.sqrt(_variances(values))
+    value_errors = np.hypot(*spreads)
+    allowed = values[0] - 4 * value_errors > criterion.alpha
+    crossings = _crossings(distances, values, allowed, criterion.alpha)
+    # Between two nodes their noise seems to average out, but the true crossing may lie at one. So both move together.
+    low, high = (_crossings(distances, values[0] + sign * spreads, allowed, criterion.alpha) for sign in (-1, 1))
+    variances = np.maximum(_variances(crossings), ((high - low) / 2) ** 2)
     k = int(np.argmin(np.abs(distances - crossings[0, 0])))
     above, below, tied = map(float, observed[k])
     failed = float(np.sum(sums.lost[k] / np.maximum(sums.sizes[k], 1))) / above
@@ -65,7 +70,7 @@ def read(
         values[0],
         value_errors,
         crossings[0],
-        _variances(crossings),
+        variances,
         failed,
         tied / above,
         below > 0 or not criterion.ratio,
